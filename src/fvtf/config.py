@@ -1,0 +1,72 @@
+"""The settings tree. Every node rejects unknown keys, so a typo fails at once."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+
+from fvtf.errors import ConfigError
+
+Kind = Literal["numeric", "categorical", "multi", "text", "image", "vector"]
+Split = Literal["time", "random", "cold"]
+Effort = Literal["quick", "normal", "best"]
+Device = Literal["auto", "cpu", "cuda"]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
+        """Validate settings that a user gave; `prefix` is where they stand in the tree, as in "network."."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key = prefix + ".".join(map(str, problem["loc"]))
+            if problem["type"] != "extra_forbidden":
+                raise ConfigError(f"Setting {key} = {problem['input']!r}: {problem['msg']}.") from None
+            node: Any = cls
+            for name in problem["loc"][:-1]:
+                node = node.model_fields[name].annotation
+            known = ", ".join(node.model_fields) or "none"
+            raise ConfigError(f"There is no setting {key}. The settings at that level are: {known}.") from None
+
+
+class DataConfig(Strict):
+    """How to read the tables. Whatever is left unset is inferred."""
+
+    user_col: str | None = None
+    item_col: str | None = None
+    label_col: str | None = None
+    time_col: str | None = None
+    positive: str | None = None
+    negative: str | None = None
+    ignore: tuple[str, ...] = ()
+    kinds: dict[str, Kind] = {}
+    encoding: str | None = None
+
+
+class Config(Strict):
+    """How to train. `network` and `recipe` override the chosen model's own defaults, which validate them."""
+
+    model: str = "fvtf-plus"
+    seed: NonNegativeInt = 0
+    effort: Effort = "normal"
+    device: Device = "auto"
+    split: Split | None = None
+    epochs: PositiveInt | None = None
+    image_encoder: str | None = None
+    text_encoder: str | None = None
+    ids: bool = True
+    negatives: PositiveInt = 4
+    network: dict[str, Any] = {}
+    recipe: dict[str, Any] = {}
+
+
+class Recipe(Strict):
+    """How the trainer fits one network. Each model has its own defaults."""
+
+    epochs: PositiveInt = 10
+    batch: PositiveInt = 4096
+    learning_rate: PositiveFloat = 0.002

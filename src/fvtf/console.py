@@ -1,0 +1,41 @@
+"""Progress and notes for a person, on standard error. Standard output is kept for results."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+
+# Users' text is printed as it is, never read as markup.
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+logger = logging.getLogger("fvtf")
+logger.setLevel(logging.INFO)
+
+
+def say(message: object) -> None:
+    """Print a line or a Rich table. `logging.getLogger("fvtf").setLevel("WARNING")` silences it."""
+    if logger.isEnabledFor(logging.INFO):
+        console.print(message)
+
+
+@contextmanager
+def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that counts work done: a bar on a terminal, a line every 15 seconds in a log."""
+    if console.is_terminal and logger.isEnabledFor(logging.INFO):
+        from rich.progress import MofNCompleteColumn, Progress
+
+        with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True) as bar:
+            task = bar.add_task(title, total=total)
+            yield lambda count: bar.advance(task, count)
+        return
+    done, last = 0, time.monotonic()
+
+    def advance(count: int) -> None:
+        nonlocal done, last
+        done += count
+        if time.monotonic() - last > 15:
+            last = time.monotonic()
+            say(f"{title}: {done:,} of {total:,}")
+
+    yield advance

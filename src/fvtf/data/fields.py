@@ -1,0 +1,125 @@
+"""Typed columns to integers. Every field is a weighted bag of rows in one shared embedding table."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from fvtf.config import Strict
+from fvtf.data.schema import Column
+
+Side = Literal["user", "item", "context"]
+MIN_COUNT = 2  # a value met in fewer training events shares its field's row for rare values
+MAX_SLOTS = 32  # values kept from one multi-valued cell
+VALUES = pl.Schema({"field": pl.Int32, "value": pl.String, "code": pl.Int32})
+
+
+class Coded(NamedTuple):
+    """codes, weights: [rows, slots]. A slot that is not in use has weight 0."""
+
+    codes: np.ndarray
+    weights: np.ndarray
+
+    def take(self, rows: np.ndarray | slice) -> "Coded":
+        return Coded(self.codes[rows], self.weights[rows])
+
+
+class Field(Strict):
+    """`missing` is the code of an empty cell. `other` is that of a rare or unseen value, or of any number."""
+
+    side: Side
+    name: str
+    kind: Literal["id", "categorical", "multi", "numeric"]
+    missing: int
+    slots: int = 1
+    quantiles: tuple[float, ...] = ()
+
+    @property
+    def other(self) -> int:
+        return self.missing + 1
+
+
+class Vocabulary:
+    """The fields, and a code for each of their values. Codes are only ever appended, so weights stay valid."""
+
+    def __init__(self, fields: Sequence[Field] = (), values: pl.DataFrame | None = None, size: int = 0) -> None:
+        self.fields = tuple(fields)
+        self.values = pl.DataFrame(schema=VALUES) if values is None else values
+        self.size = size
+        self._by_field = {key[0]: part for key, part in self.values.partition_by("field", as_dict=True).items()}
+
+    def of(self, side: Side) -> tuple[Field, ...]:
+        return tuple(field for field in self.fields if field.side == side)
+
+    def with_fields(self, side: Side, columns: Sequence[Column], table: pl.DataFrame, key: str | None) -> Self:
+        """Add the id column `key`, if any, and the columns that can be fields. `table` holds training rows only."""
+        specs: list[dict] = [{"name": key, "kind": "id"}] if key else []
+        for column in columns:
+            cells = table[column.name]
+            if column.kind == "numeric":
+                quantiles = np.quantile(cells.drop_nulls().to_numpy() if cells.count() else 0, np.linspace(0, 1, 33))
+                specs.append({"name": column.name, "kind": "numeric", "quantiles": quantiles.tolist()})
+            elif column.kind == "categorical":
+                specs.append({"name": column.name, "kind": "categorical"})
+            elif column.kind == "multi":
+                longest = cells.list.len().fill_null(0).to_numpy().max(initial=1)
+                specs.append({"name": column.name, "kind": "multi", "slots": min(int(longest), MAX_SLOTS)})
+        fields = [Field(side=side, missing=self.size + 2 * n, **spec) for n, spec in enumerate(specs)]
+        return type(self)([*self.fields, *fields], self.values, self.size + 2 * len(fields))
+
+    def with_values(self, side: Side, table: pl.DataFrame, counts: np.ndarray) -> Self:
+        """Give codes to the values that have none yet. `counts` is the number of training events of each row."""
+        parts, size = [self.values], self.size
+        for number, field in enumerate(self.fields):
+            if field.side != side or field.kind == "numeric":
+                continue
+            cells = pl.DataFrame({"value": table[field.name], "count": counts})
+            cells = cells.explode("value") if field.kind == "multi" else cells
+            common = cells.drop_nulls().group_by("value").sum().filter(pl.col("count") >= MIN_COUNT)
+            new = common.join(self._known(number), on="value", how="anti")["value"].sort()
+            codes = np.arange(size, size + len(new))
+            parts.append(pl.DataFrame({"field": np.full(len(new), number), "value": new, "code": codes}, VALUES))
+            size += len(new)
+        return type(self)(self.fields, pl.concat(parts), size)
+
+    def encode(self, side: Side, table: pl.DataFrame) -> Coded:
+        """Code the rows of a typed table. A column that it lacks counts as empty."""
+        width = sum(field.slots for field in self.of(side))
+        codes, weights = np.empty((len(table), width), np.int32), np.zeros((len(table), width), np.float32)
+        start = 0
+        for number, field in enumerate(self.fields):
+            if field.side != side:
+                continue
+            codes[:, start : start + field.slots], weights[:, start] = field.missing, 1
+            if field.name in table and table[field.name].count():
+                rows, slots, code, weight = self._entries(number, table[field.name])
+                codes[rows, start + slots], weights[rows, start + slots] = code, weight
+            if field.kind == "id":  # no id and an unseen id are the same stranger
+                codes[codes[:, start] == field.missing, start] = field.other
+            start += field.slots
+        return Coded(codes, weights)
+
+    def _known(self, number: int) -> pl.DataFrame:
+        return self._by_field.get(number, self.values.clear())
+
+    def _entries(self, number: int, cells: pl.Series) -> tuple[np.ndarray, ...]:
+        """The row, slot, code and weight of each value in `cells`."""
+        field = self.fields[number]
+        entries = pl.DataFrame({"value": cells}).with_row_index("row")
+        if field.kind == "multi":
+            entries = entries.with_columns(pl.col("value").list.head(field.slots)).explode("value")
+        entries = entries.drop_nulls()
+        rows = entries["row"].to_numpy().astype(np.int64)
+        slots = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        if field.kind == "numeric":
+            return rows, slots, np.full(len(rows), field.other), _by_rank(entries["value"].to_numpy(), field.quantiles)
+        coded = entries.join(self._known(number), on="value", how="left", maintain_order="left")
+        return rows, slots, coded["code"].fill_null(field.other).to_numpy(), 1 / np.bincount(rows)[rows]
+
+
+def _by_rank(values: np.ndarray, quantiles: Sequence[float]) -> np.ndarray:
+    """Scale numbers by their rank among the training values, to unit variance: no outlier can dominate."""
+    knots, group = np.unique(quantiles, return_inverse=True)
+    levels = np.bincount(group, np.linspace(-(3**0.5), 3**0.5, len(quantiles))) / np.bincount(group)
+    return np.interp(values, knots, levels)
