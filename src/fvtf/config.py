@@ -3,7 +3,15 @@
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 
 from fvtf.errors import ConfigError
 
@@ -69,4 +77,18 @@ class Recipe(Strict):
 
     epochs: PositiveInt = 10
     batch: PositiveInt = 4096
+    min_steps: PositiveInt = 50  # an epoch with fewer steps than this gets a smaller batch
     learning_rate: PositiveFloat = 0.002
+    # linear: a warm-up, then down to zero at the last step. plateau: a tenth of the rate after each epoch
+    # that is not the best so far. paper: a tenth of the rate for the last quarter of the epochs.
+    schedule: Literal["linear", "plateau", "paper"] = "linear"
+    patience: PositiveInt = 3  # stop after this many epochs without a better validation result
+    embedding_l2: NonNegativeFloat = 0  # λ/2 ‖embeddings‖² against the loss summed over all training rows
+    l2: NonNegativeFloat = 0  # λ ‖all weights‖² against the mean loss
+    weight_decay: NonNegativeFloat = 0  # as in AdamW, on the matrices other than embeddings
+    mixed_precision: bool = True  # multiply in bfloat16 where the hardware has it
+
+    def for_update(self) -> Self:
+        """One gentle pass from trained weights. A penalty would wear away the ids that the new rows lack."""
+        changes = {"epochs": 1, "schedule": "linear", "embedding_l2": 0, "l2": 0, "weight_decay": 0}
+        return self.model_copy(update={**changes, "learning_rate": self.learning_rate / 10})

@@ -33,6 +33,7 @@ class Batch(NamedTuple):
     pictures: Tensor  # [I, picture], centred and of unit length; zeros where there is none
     history: Tensor  # [B, L], the last clicks as rows of `items`, newest first; -1 is padding
     signals: Tensor  # [B, signals], see fvtf.taste
+    targets: int | None = None  # if known: `item` stays below this, and later items are in histories only
 
 
 class Network(nn.Module):

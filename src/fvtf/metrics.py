@@ -1,0 +1,86 @@
+"""Measures of click prediction and of ranking: arrays in, numbers out."""
+
+from typing import Any
+
+import numpy as np
+
+BINS = 10  # of equal size, for the calibration error
+
+
+def auc(labels: np.ndarray, scores: np.ndarray) -> float | None:
+    """The chance that a positive row outscores a negative one, a tie counting half. None without both."""
+    liked, scores = np.asarray(labels) > 0, np.asarray(scores)
+    positives, negatives = np.sort(scores[liked]), np.sort(scores[~liked])
+    pairs = len(positives) * len(negatives)
+    return float(_wins(positives, negatives).sum() / pairs) if pairs else None
+
+
+def user_auc(users: np.ndarray, labels: np.ndarray, scores: np.ndarray) -> float | None:
+    """The AUC within each user who has both labels, weighted by the user's rows. None without such a user."""
+    liked = np.asarray(labels) > 0
+    names, user = np.unique(users, return_inverse=True)
+    levels, level = np.unique(scores, return_inverse=True)
+    keys = user * len(levels) + level  # ordered by user, then by score
+    positives, negatives = (np.bincount(user[rows], minlength=len(names)) for rows in (liked, ~liked))
+    both = (positives > 0) & (negatives > 0)
+    if not both.any():
+        return None
+    ordered = np.sort(keys[liked])
+    wins = np.bincount(ordered // len(levels), _wins(ordered, np.sort(keys[~liked])), len(names))
+    wins = wins - positives * (negatives.cumsum() - negatives)  # those over earlier users' rows do not count
+    return float(np.average(wins[both] / (positives * negatives)[both], weights=(positives + negatives)[both]))
+
+
+def log_loss(labels: np.ndarray, probabilities: np.ndarray) -> float:
+    """The mean negative log-likelihood, in nats. A confident miss costs much, but not infinity."""
+    probabilities = np.asarray(probabilities, np.float64)
+    likelihood = np.where(np.asarray(labels) > 0, probabilities, 1 - probabilities)
+    return float(-np.log(np.maximum(likelihood, np.finfo(np.float64).eps)).mean())
+
+
+def calibration_error(labels: np.ndarray, probabilities: np.ndarray) -> float:
+    """The mean gap between the predicted and the observed click rate, over the deciles of the prediction."""
+    order = np.argsort(probabilities, kind="stable")
+    gaps = (np.asarray(probabilities, np.float64) - labels)[order]
+    bins = np.maximum(np.arange(len(gaps)) * BINS - 1, 0) // max(len(gaps) - 1, 1)
+    sizes = np.bincount(bins)
+    return float(np.abs(np.bincount(bins, gaps)[sizes > 0] / sizes[sizes > 0]).mean())
+
+
+def click_metrics(users: np.ndarray, labels: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
+    """The number of rows and the four measures above, each None where it is undefined."""
+    rows = len(labels)
+    return {
+        "rows": rows,
+        "auc": auc(labels, probabilities),
+        "logloss": log_loss(labels, probabilities) if rows else None,
+        "user_auc": user_auc(users, labels, probabilities),
+        "calibration_error": calibration_error(labels, probabilities) if rows else None,
+    }
+
+
+def ranking_metrics(
+    lists: np.ndarray, liked_user: np.ndarray, liked_item: np.ndarray, catalogue_size: int
+) -> dict[str, float]:
+    """Recall and NDCG, averaged over the users who liked something, and the share of the catalogue listed.
+
+    `lists` is [users, k], best first and padded with -1. Row `liked_user[n]` of it liked `liked_item[n]`;
+    a pair that is repeated counts once.
+    """
+    liked = np.unique(np.asarray(liked_user, np.int64) * catalogue_size + liked_item)
+    hits = (lists >= 0) & np.isin(np.arange(len(lists))[:, None] * catalogue_size + lists, liked)
+    counts = np.bincount(liked // catalogue_size, minlength=len(lists))
+    hits, counts = hits[counts > 0], counts[counts > 0]
+    gains = 1 / np.log2(np.arange(lists.shape[1]) + 2)
+    ideal = gains.cumsum()[np.minimum(counts, len(gains)) - 1]
+    users = max(len(counts), 1)
+    return {
+        "recall": float((hits.sum(axis=1) / counts).sum() / users),
+        "ndcg": float((hits @ gains / ideal).sum() / users),
+        "coverage": len(np.unique(lists[lists >= 0])) / catalogue_size,
+    }
+
+
+def _wins(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
+    """How many of the sorted negatives each positive beats."""
+    return (np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")) / 2

@@ -1,0 +1,50 @@
+"""Attention between fields, and over a user's history."""
+
+import torch
+from torch import Tensor, nn
+
+from fvtf.nn.fields import take
+
+
+class Attention(nn.Module):
+    """Each of [N, Q, width] attends to [N, K, width]; gives the heads side by side, [N, Q, heads·size]."""
+
+    def __init__(self, width: int, size: int, heads: int, scaled: bool = True) -> None:
+        super().__init__()
+        self.query, self.key, self.value = (nn.Linear(width, heads * size, bias=False) for _ in range(3))
+        self.size, self.scale = size, size**-0.5 if scaled else 1
+
+    def forward(self, asking: Tensor, asked: Tensor) -> Tensor:
+        # With a dozen tokens, plain products head by head beat the fused kernels, and nothing is transposed.
+        linear, heads = nn.functional.linear, []
+        matrices = self.query.weight * self.scale, self.key.weight, self.value.weight
+        for query, key, value in zip(*(matrix.split(self.size) for matrix in matrices), strict=True):
+            scores = linear(asking, query) @ linear(asked, key).mT  # [N, Q, K]
+            heads.append(scores.softmax(-1) @ linear(asked, value))
+        return torch.cat(heads, dim=-1)
+
+
+def pool(scores: Tensor, values: Tensor, present: Tensor) -> Tensor:
+    """The softmax-weighted mean of [L, B, width] over L, leaving out padding. An empty history gives zeros."""
+    # A finite floor, not -inf, so that an empty history gives no NaN.
+    weights = scores.masked_fill(~present, -1e9).softmax(0) * present  # [L, B]
+    return (weights.unsqueeze(-1) * values).sum(0)
+
+
+def clicked(history: Tensor, *tables: Tensor) -> tuple[Tensor, ...]:
+    """For a [B, L] history: where it is present, [L, B], and its rows of each table, [L, B, width]."""
+    rows = history.T.contiguous()  # with L first, sums and softmaxes over it run along whole vectors
+    return rows >= 0, *(take(table, rows.clamp(min=0)) for table in tables)
+
+
+class VisualPreference(nn.Module):
+    """Σ_i α_i W_V I_i over the clicked pictures I_i, with α = softmax_i ⟨W_Q I_v, W_K I_i⟩ for the target's I_v."""
+
+    def __init__(self, picture: int, width: int) -> None:
+        super().__init__()
+        self.query, self.key, self.value = (nn.Linear(picture, width, bias=False) for _ in range(3))
+
+    def forward(self, pictures: Tensor, item: Tensor, history: Tensor) -> Tensor:
+        # pictures: [I, picture], each projected once; item: [B]; history: [B, L]
+        present, keys, values = clicked(history, self.key(pictures), self.value(pictures))
+        return pool((take(self.query(pictures), item) * keys).sum(-1), values, present)  # [B, width]

@@ -1,0 +1,94 @@
+"""Many workers under torchrun. Without it there is one worker, and nothing here does anything."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, distributed
+
+from fvtf.console import logger
+
+
+@contextmanager
+def join(device: str = "auto") -> Iterator[None]:
+    """Join the job that torchrun's environment describes. Only the first worker prints notes meanwhile."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ or distributed.is_initialized():
+        yield
+        return
+    cuda = device != "cpu" and torch.cuda.is_available()
+    if cuda:
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if cuda else "gloo")
+    level = logger.level
+    if rank():
+        logger.setLevel("ERROR")
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        distributed.destroy_process_group()
+
+
+def count() -> int:
+    return distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
+
+
+def rank() -> int:
+    return distributed.get_rank() if count() > 1 else 0
+
+
+def share(message: bytes) -> bytes:
+    """The first worker's message, on every worker."""
+    if count() == 1:
+        return message
+    size = torch.tensor(len(message))
+    distributed.broadcast(size, 0)
+    if not size:
+        return b""
+    buffer = bytearray(int(size)) if rank() else bytearray(message)
+    distributed.broadcast(torch.frombuffer(buffer, dtype=torch.uint8), 0)
+    return bytes(buffer)
+
+
+def copy_from_first(tensors: Iterable[Tensor]) -> None:
+    if count() > 1:
+        for tensor in tensors:
+            distributed.broadcast(tensor, 0)
+
+
+def average(tensors: Sequence[Tensor]) -> None:
+    """Replace each tensor by its mean over the workers, in one message."""
+    if count() > 1 and tensors:
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        distributed.all_reduce(flat)
+        for tensor, part in zip(tensors, (flat / count()).split([t.numel() for t in tensors]), strict=True):
+            tensor.copy_(part.view_as(tensor))
+
+
+def average_gradients(parameters: Sequence[Tensor]) -> None:
+    """Every worker runs the same layers, so the same parameters have gradients on each."""
+    if count() == 1:
+        return
+    average([weight.grad for weight in parameters if weight.grad is not None and not weight.grad.is_sparse])
+    for weight in parameters:
+        if weight.grad is not None and weight.grad.is_sparse:
+            weight.grad = _average_rows(weight.grad.coalesce())
+
+
+def _average_rows(gradient: Tensor) -> Tensor:
+    """Exchange only the rows that were touched. NCCL has no sparse reduction, so they are padded and gathered."""
+    rows, values = gradient.indices()[0], gradient.values()
+    sizes = [int(size) for size in _gather(torch.tensor([len(rows)]))]
+
+    def joined(mine: Tensor) -> Tensor:
+        parts = _gather(torch.cat([mine, mine.new_zeros(max(sizes) - len(mine), *mine.shape[1:])]))
+        return torch.cat([part[:size] for part, size in zip(parts, sizes, strict=True)])
+
+    return torch.sparse_coo_tensor(joined(rows)[None], joined(values) / count(), gradient.shape, check_invariants=False)
+
+
+def _gather(tensor: Tensor) -> list[Tensor]:
+    parts = [torch.empty_like(tensor) for _ in range(count())]
+    distributed.all_gather(parts, tensor)
+    return parts
