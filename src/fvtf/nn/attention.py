@@ -48,3 +48,29 @@ class VisualPreference(nn.Module):
         # pictures: [I, picture], each projected once; item: [B]; history: [B, L]
         present, keys, values = clicked(history, self.key(pictures), self.value(pictures))
         return pool((take(self.query(pictures), item) * keys).sum(-1), values, present)  # [B, width]
+
+
+class AttentivePool(nn.Module):
+    """Pools a history's [L, B, width] with weights from a small network over each entry and a [B, query]."""
+
+    def __init__(self, width: int, query: int, hidden: int) -> None:
+        super().__init__()
+        self.entry, self.query = nn.Linear(width, hidden, bias=False), nn.Linear(query, hidden)
+        self.score = nn.Linear(hidden, 1, bias=False)
+
+    def forward(self, query: Tensor, values: Tensor, present: Tensor) -> Tensor:
+        return pool(self.score((self.entry(values) + self.query(query)).relu()).squeeze(-1), values, present)
+
+
+class TransformerLayer(nn.Module):
+    """[N, Q, width] attends to [N, K, width], then passes a feed-forward block; each adds to what it read."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        size = -(-width // heads)
+        self.attend, self.mix = Attention(width, size, heads), nn.Linear(heads * size, width, bias=False)
+        self.feed = nn.Sequential(nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width))
+
+    def forward(self, asking: Tensor, asked: Tensor) -> Tensor:
+        tokens = asking + self.mix(self.attend(asking, asked))
+        return tokens + self.feed(tokens)
