@@ -1,0 +1,93 @@
+"""A column's cells in the type of its kind."""
+
+import numpy as np
+import polars as pl
+
+from fvtf.console import say
+from fvtf.data.ids import as_text
+from fvtf.data.numbers import NEVER_VALUES, filled_text, read_numbers
+from fvtf.data.schema import Column
+from fvtf.data.times import is_day_first, read_dates
+from fvtf.errors import DataError
+
+DAY = 86_400e6  # microseconds
+BRACKETED = r"(?s)^\[.*\]$"
+_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]][^,\[\]]*"""
+
+
+def typed(cells: pl.Series, column: Column, where: str, keys: pl.Series | None = None) -> pl.Series:
+    """`keys` are the rows' item ids, by which a faulty vector is named."""
+    if column.kind == "numeric":
+        cells = _numbers(cells, column, where)
+    elif column.kind == "categorical":
+        cells = categories(cells)
+    elif column.kind == "multi":
+        cells = lists(cells, column.separator)
+    elif column.kind == "vector":
+        assert keys is not None
+        cells = vectors(cells, keys, column.width, where)
+    else:
+        cells = filled_text(cells)
+    return cells.alias(column.name)
+
+
+def categories(cells: pl.Series) -> pl.Series:
+    """Text, in which 7.0 is 7 and TRUE is true, however the table was saved."""
+    if cells.dtype.is_numeric():
+        return as_text(cells)
+    text = filled_text(cells, NEVER_VALUES).str.replace(r"^(-?\d+)[.,]00?$", "$1")
+    return text.str.replace("^(?:True|TRUE)$", "true").str.replace("^(?:False|FALSE)$", "false")
+
+
+def lists(cells: pl.Series, separator: str) -> pl.Series:
+    """Lists of distinct values, from typed lists, from `a|b` or from `["a", "b"]`. An empty list is null."""
+    if cells.dtype in (pl.List, pl.Array):
+        parts = cells.arr.to_list() if cells.dtype == pl.Array else cells
+    else:
+        text = filled_text(cells)
+        parts = text.str.split("|" if text.str.contains("|", literal=True).any() else separator)
+        if (bracketed := text.str.contains(BRACKETED).fill_null(False)).any():
+            unquoted = pl.element().str.replace(r"""(?s)^["'](.*)["']$""", "$1").str.replace_all(r"""\\(["'])""", "$1")
+            parts = text.str.extract_all(_QUOTED).list.eval(unquoted).zip_with(bracketed, parts)
+    flat = pl.DataFrame({"value": parts}).with_row_index("row").explode("value")
+    flat = flat.with_columns(categories(flat["value"])).drop_nulls()
+    grouped = flat.group_by("row", maintain_order=True).agg(pl.col("value").unique(maintain_order=True))
+    rows = pl.DataFrame({"row": pl.int_range(len(cells), dtype=flat["row"].dtype, eager=True)})
+    return rows.join(grouped, on="row", how="left", maintain_order="left")["value"]
+
+
+def vectors(cells: pl.Series, keys: pl.Series, width: int | None, where: str) -> pl.Series:
+    """Arrays of `width` floats, or of the commonest width, from typed lists or text such as `[0.1, 0.2]`."""
+    if cells.dtype not in (pl.List, pl.Array):
+        cells = filled_text(cells).str.extract_all(r"[^\s,;|\[\]]+")
+    cells = cells.cast(pl.List(pl.Float32), strict=False)
+    lengths = cells.list.len().fill_null(0)
+    present = lengths > 0
+    width = width or int(lengths.filter(present).mode().sort().first() or 1)  # type: ignore[arg-type]
+    if len(wrong := (present & (lengths != width)).arg_true()):
+        raise DataError(
+            f"{where}: the vector of item {keys[wrong[0]]!r} has {lengths[wrong[0]]} numbers, not {width} "
+            f"({len(wrong):,} of {len(cells):,} rows differ). Make them all with one encoder."
+        )
+    cells = pl.select(pl.when(present).then(cells)).to_series().cast(pl.Array(pl.Float32, width))
+    if len(bad := np.flatnonzero(~np.isfinite(cells.to_numpy()).all(axis=1) & present.to_numpy())):
+        raise DataError(
+            f"{where}: the vector of item {keys[int(bad[0])]!r} holds NaN, infinity or something that is not a number "
+            f"({len(bad):,} of {len(cells):,} rows do). Recompute those vectors, or leave their rows out."
+        )
+    return cells
+
+
+def _numbers(cells: pl.Series, column: Column, where: str) -> pl.Series:
+    if column.date:
+        numbers = read_dates(cells, is_day_first(cells, where, column.day_first)) / DAY
+        if cells.dtype == pl.Float64:  # already days
+            return cells.fill_nan(None)
+    else:
+        numbers = read_numbers(cells, column.decimal_comma)[0]
+    if not cells.dtype.is_numeric() and numbers.count() < cells.count():
+        unread = filled_text(cells.filter(numbers.is_null())).drop_nulls()
+        if len(unread):
+            what = "dates" if column.date else "numbers"
+            say(f"{where}: {len(unread):,} cells of {cells.name!r}, such as {unread[0]!r}, are not {what}: left empty.")
+    return numbers

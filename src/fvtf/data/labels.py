@@ -1,0 +1,97 @@
+"""Labels: 1, 0, or null for a row that is neither."""
+
+import operator
+import re
+from collections.abc import Iterable
+
+import polars as pl
+
+from fvtf.data.ids import as_text
+from fvtf.data.numbers import MISSING, NEVER_VALUES, read_numbers
+from fvtf.errors import ConfigError, DataError
+
+YES = {"1", "true", "yes", "y", "t", "wahr", "vrai", "ja", "oui", "si", "sí"}
+NO = {"0", "-1", "false", "no", "n", "f", "falsch", "faux", "nein", "non"}
+_COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+
+
+def read_labels(cells: pl.Series, where: str, positive: str | None, negative: str | None) -> pl.Series:
+    """With one rule, every other value is the other class. With both, the rest is null. With none, yes or no."""
+    cells = as_text(cells) if cells.dtype.is_nested() or not cells.dtype.is_numeric() else cells
+    distinct = cells.drop_nulls().unique()
+    values = _spellings(distinct)
+    if positive is None and negative is None:
+        if not is_binary(distinct):
+            raise DataError(
+                f"{where}: {cells.name!r} holds {listing(values)}, not 0/1, true/false or yes/no. Say which are "
+                "positive, as in --positive '>3' for ratings or --positive cart,purchase for event types. If it is "
+                f"not the label, name that with --label-col, or count all rows as clicks with --ignore '{cells.name}'."
+            )
+        labels = [None if value in MISSING else int(value in YES) for value in values]
+    else:
+        labels = [_by_rules(value, positive, negative, f"{where}: {cells.name!r}") for value in values]
+    if not len(distinct):
+        return cells.cast(pl.Int8)
+    return cells.replace_strict(distinct, pl.Series(labels, dtype=pl.Int8), default=None, return_dtype=pl.Int8)
+
+
+def is_binary(cells: pl.Series) -> bool:
+    values = set(_spellings(cells.drop_nulls().unique())) - set(MISSING)
+    return values <= YES | NO and not {"0", "-1"} <= values
+
+
+def unused_values(cells: pl.Series, rule: str | None) -> list[str]:
+    """The values that a rule lists and the column lacks: likely typing mistakes."""
+    if rule is None or rule.lstrip().startswith(tuple(_COMPARISONS)):
+        return []
+    return sorted(_listed(rule) - set(_spellings(cells.drop_nulls().unique())))
+
+
+def listing(values: Iterable[object]) -> str:
+    shown = sorted({str(value)[:40] for value in values if value is not None})
+    return ", ".join(shown[:12]) + (", …" if len(shown) > 12 else "") or "nothing"
+
+
+def _spellings(distinct: pl.Series) -> list[str]:
+    """One spelling for each value: lower case, and 4 for 4.0 or 4,0."""
+    text = as_text(distinct)
+    if not distinct.dtype.is_integer():
+        text = as_text(read_numbers(text)[0]).fill_null(text)
+    return text.str.to_lowercase().fill_null("nan").to_list()
+
+
+def _listed(rule: str) -> set[str]:
+    values = (value.strip().lower() for value in rule.strip().removeprefix("!").lstrip("=").split(","))
+    return {re.sub(r"^(-?\d+)\.0+$", r"\1", value) for value in values}
+
+
+def _by_rules(value: str, positive: str | None, negative: str | None, where: str) -> int | None:
+    rules = [rule for rule in (positive, negative) if rule is not None]
+    compared = any(rule.lstrip().startswith(tuple(_COMPARISONS)) for rule in rules)
+    if value in (MISSING if compared else NEVER_VALUES):
+        return None
+    yes = None if positive is None else _matches(value, positive, where)
+    no = None if negative is None else _matches(value, negative, where)
+    if yes and no:
+        raise ConfigError(f"--positive '{positive}' and --negative '{negative}' both take {value}. Narrow one.")
+    if yes is None or no is None:
+        return int(bool(yes) or no is False)
+    return 1 if yes else 0 if no else None
+
+
+def _matches(value: str, rule: str, where: str) -> bool:
+    rule = rule.strip()
+    sign = next((sign for sign in _COMPARISONS if rule.startswith(sign)), None)
+    if sign is None:
+        return (value in _listed(rule)) != rule.startswith("!=")
+    try:
+        bound = float(rule.removeprefix(sign).replace(",", "."))
+    except ValueError:
+        raise ConfigError(f"{rule!r} is not a rule. Write one such as '>3', '>=8' or cart,purchase.") from None
+    try:
+        return _COMPARISONS[sign](float(value), bound)
+    except ValueError:
+        raise DataError(
+            f"{where} holds {value!r}, which the rule '{rule}' cannot compare. Mend it, or list the positive "
+            "values, as in --positive cart,purchase."
+        ) from None

@@ -1,0 +1,85 @@
+"""Which column is the user, the item, the label and the time, from the names that people give them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from fvtf.data.schema import ITEM, LABEL, TIME, USER
+from fvtf.errors import DataError
+
+
+def _keys(nouns: str) -> list[set[str]]:
+    """With an ending such as "id" first: beside `product_id`, `product` is the product's name."""
+    endings = (("id", "ids", "key", "no", "nr", "number", "code", "idx", "uuid"), ("", "s"))
+    tiers = [{noun + end for noun in nouns.split() for end in ends} for ends in endings]
+    return [tiers[0] | {"id" + noun for noun in nouns.split()}, tiers[1]]
+
+
+_PEOPLE = "customer cust client visitor member account reader viewer listener shopper buyer reviewer player person"
+_THINGS = "product prod movie film book article video song track ad news listing content game recipe post offer goods"
+# For each role, tiers of plain names. A name in an earlier tier wins; two in one tier are a question for the user.
+NAMES: dict[str, list[set[str]]] = {
+    USER: [*_keys("user"), {"uid"}, *_keys(_PEOPLE), {"username"}, *_keys("session")],
+    ITEM: [*_keys("item"), {"iid"}, _keys(_THINGS)[0] | {"sku", "skuid", "isbn", "asin"}, _keys(_THINGS)[1]],
+    LABEL: [
+        {"label", "labels"},
+        {"click", "clicked", "isclick", "isclicked", "hasclicked", "wasclicked", "clk"},
+        {"target", "y", "like", "liked", "converted", "conversion", "purchase", "purchased", "bought", "response"},
+        {"rating", "ratings", "stars", "overall"},
+        {"event", "eventtype", "eventname", "action", "actiontype", "interaction", "interactiontype", "feedback"}
+        | {"behavior", "behaviour", "behaviortype", "behaviourtype", "outcome"},
+        {"type", "score", "clicks", "vote", "grade"},
+    ],
+    TIME: [
+        {"timestamp", "ts", "datetime", "eventtime", "eventtimestamp", "unixtime", "unixtimestamp", "unixreviewtime"}
+        | {"timestampms", "tsms", "timems", "epoch", "epochms"},
+        {"time"},
+        {"createdat", "created", "date", "eventdate", "dt"},
+    ],
+}
+
+
+def plain(name: str) -> str:
+    """`User-ID`, `userId`, `user_id` and RecBole's `user_id:token` are all `userid`."""
+    return re.sub(r"[\W_]+", "", re.sub(r":(token|float)(_seq)?$", "", name).casefold())
+
+
+def words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def spelled(columns: Iterable[str], name: str) -> str | None:
+    """The column called `name`, or the only one that differs from it in case and punctuation alone."""
+    columns = list(columns)
+    if name in columns:
+        return name
+    alike = [column for column in columns if plain(column) == plain(name) != ""]
+    return alike[0] if len(alike) == 1 else None
+
+
+def usual_names(columns: Iterable[str], role: str) -> list[list[str]]:
+    """The columns that could have `role`, in tiers from the likeliest down."""
+    ranked = [(tier, column) for column in columns if (tier := _tier(column, role)) is not None]
+    return [[column for at, column in ranked if at == tier] for tier in sorted({tier for tier, _ in ranked})]
+
+
+def find_role(columns: Sequence[str], role: str, where: str) -> str | None:
+    tiers = usual_names(columns, role)
+    if tiers and len(tiers[0]) > 1:
+        raise DataError(f"{where}: the {role} could be {' or '.join(map(repr, tiers[0]))}. Choose with --{role}-col.")
+    return tiers[0][0] if tiers else None
+
+
+def no_column(where: str, role: str, columns: Sequence[str], fix: str) -> DataError:
+    if any(re.fullmatch(r"[\d.]+", column) for column in columns):
+        fix = "The first row looks like data: add a header row that names the columns."
+    shown = ", ".join(column[:60] for column in columns[:40]) or "none"
+    return DataError(f"{where} has no {role} column. Its columns are: {shown}. {fix}")
+
+
+@lru_cache(4096)
+def _tier(column: str, role: str) -> int | None:
+    name = plain(column)
+    if role == LABEL and words(column)[-1:] == ["rating"] and not {"avg", "average", "mean"} & set(words(column)):
+        name = "rating"  # Book-Rating, star_rating
+    return next((tier for tier, names in enumerate(NAMES[role]) if name in names), None)

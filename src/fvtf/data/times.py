@@ -1,0 +1,150 @@
+"""Times as microseconds since 1970, from numbers, text or typed columns. A time without a zone is taken as UTC."""
+
+import numpy as np
+import polars as pl
+
+from fvtf.data.numbers import filled_text, read_numbers
+from fvtf.data.schema import TimeUnit
+from fvtf.errors import DataError
+
+UNITS: tuple[TimeUnit, ...] = ("s", "ms", "us", "ns")
+_LIMITS = [1e11, 1e14, 1e17]  # from these sizes on, a count since 1970 is in the next unit
+_DAY_MONTH = r"^(\d{1,2})[/.-] ?(\d{1,2})[/.-] ?(\d{4}|\d\d)\b"
+_ZONED = "%H:%M:%S%.f%#z"
+_CLOCKS = ("%H:%M:%S%.f", _ZONED, "", "%H:%M", "%H:%M%#z", "%I:%M:%S%.f %p", "%I:%M %p")
+_FORMATS = [f"{day} {clock}".strip() for day in ("%Y-%m-%d", "%d %B %Y", "%B %d %Y") for clock in _CLOCKS]
+_REWRITES = (
+    (r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", ""),
+    (r"^(\d{4})(\d\d)(\d\d)[T ]?(\d\d)(\d\d)(\d\d)", "$1-$2-$3 $4:$5:$6"),
+    (r"^(\d{4})(\d\d)(\d\d)\b", "$1-$2-$3"),
+    (r"^(\d{4})[/.年](\d{1,2})[/.月](\d{1,2})日?", "$1-$2-$3"),
+    (r"^(\d{4}-\d\d)$", "$1-01"),
+    (r"^(\d{1,2})[ -]([A-Za-z]{3,9})[ -]([0-6]\d)\b", "$1 $2 20$3"),
+    (r"^(\d{1,2})[ -]([A-Za-z]{3,9})[ -]([7-9]\d)\b", "$1 $2 19$3"),
+    (r"^(\d{1,2})-([A-Za-z]{3,9})-", "$1 $2 "),
+    (r"(\d)(?:st|nd|rd|th)\b", "$1"),
+    (r"(:\d\d),(\d)", "$1.$2"),
+    (r"(\d)T(\d)", "$1 $2"),
+    (r"(?:,|\s|\bat\b)+", " "),
+    (r" ?(?:UTC|GMT)$", "Z"),
+    (r" (?:UTC|GMT)?([+-]\d\d(?::?\d\d)?)$", "$1"),
+    (r"(\d)([AaPp][Mm])$", "$1 $2"),
+)
+
+
+def time_unit(cells: pl.Series) -> TimeUnit:
+    """ "epoch" where numbers are calendar times. A counter from some other start keeps one unit throughout."""
+    sample = cells.gather_every(len(cells) // 10_000 + 1)
+    if cells.dtype.is_temporal() or not len(numbers := read_numbers(sample)[0].drop_nulls().abs().to_numpy()):
+        return "epoch"
+    seconds = numbers / 1000.0 ** np.searchsorted(_LIMITS, numbers)
+    if np.mean((seconds > 3e8) & (seconds < 4.2e9)) > 0.95:  # 1979 to 2103
+        return "epoch"
+    return UNITS[int(np.searchsorted(_LIMITS, numbers.max()))]
+
+
+def is_day_first(cells: pl.Series, where: str, known: bool | None = None) -> bool | None:
+    """How to read 03/04/2021: as the rest of the column shows, or else as `known` from training."""
+    if cells.dtype != pl.String or not (mask := cells.str.contains(_DAY_MONTH)).any():
+        return known
+    text = cells.filter(mask)
+    first, second = (text.str.extract(_DAY_MONTH, group).cast(pl.Int8, strict=False) for group in (1, 2))
+    days, months = text.filter(first > 12), text.filter(second > 12)
+    if len(days) and len(months):
+        raise DataError(
+            f"{where}: {cells.name!r} has the day first in {days[0]!r} and the month first in {months[0]!r}. "
+            "Write the dates as 2021-04-23."
+        )
+    if len(days) or len(months):
+        return bool(len(days))
+    if known is not None or (first == second).all():
+        return known
+    if text.str.contains(r"^\d+\.").all():  # nobody writes the month first with dots
+        return True
+    raise DataError(
+        f"{where}: {text.filter(first != second)[0]!r} in {cells.name!r} could have the day or the month first, and "
+        "no other date in the column settles it. Write the dates as 2021-04-23, or leave the column out with --ignore."
+    )
+
+
+def read_times(cells: pl.Series, where: str, unit: TimeUnit = "epoch", day_first: bool | None = None) -> pl.Series:
+    """Null where a cell is empty. A cell that is not a time is refused."""
+    if cells.dtype in (pl.Datetime, pl.Date):
+        return read_dates(cells, None)
+    if cells.dtype == pl.Duration:
+        return cells.dt.total_microseconds()
+    numbers = cells if cells.dtype.is_integer() else None
+    if cells.dtype == pl.String and (whole := cells.cast(pl.Int64, strict=False)).count() == cells.count():
+        numbers = whole
+    if numbers is not None:
+        return _from_numbers(numbers, where, unit)
+    text = filled_text(cells)
+    counted = text.str.contains(r"^[\d\s.,'’eE+-]+$") & ~text.str.contains(r"^\d+[.-]\d\d?[.-]")
+    times = read_dates(text.set(counted.fill_null(False), None), is_day_first(text, where, day_first))
+    if counted.any():
+        whole = _from_numbers(text.cast(pl.Int64, strict=False), where, unit)
+        times = times.fill_null(whole).fill_null(_from_numbers(read_numbers(text)[0], where, unit))
+    if len(bad := (times.is_null() & text.is_not_null()).arg_true()):
+        raise DataError(
+            f"{where}, row {bad[0] + 1}: {text[bad[0]]!r} in {cells.name!r} is not a time. Write times as "
+            "2021-04-23 18:30:00 or as seconds since 1970, or name another column with --time-col."
+        )
+    return times
+
+
+def read_dates(cells: pl.Series, day_first: bool | None) -> pl.Series:
+    """Dates that are typed or written out, and null for anything else."""
+    if cells.dtype in (pl.Datetime, pl.Date):
+        return cells.dt.epoch("us")
+    text = filled_text(cells)
+    if text.str.contains(r"^\d{4}-\d\d-\d\d(?:[T ][\d:.]+(?:Z|[+-][\d:]+)?)?$").all():
+        text = text.str.replace("T", " ", literal=True)
+    else:
+        text = text.str.replace(_DAY_MONTH, "$3-$2-$1" if day_first else "$3-$1-$2")
+        text = text.str.replace(r"^([0-6]\d-\d+-\d\d?)\b", "20$1").str.replace(r"^([7-9]\d-\d+-\d\d?)\b", "19$1")
+        for pattern, replacement in _REWRITES:
+            text = text.str.replace_all(pattern, replacement)
+    times = pl.Series(cells.name, dtype=pl.Int64).extend_constant(None, len(text))
+    for layout in _FORMATS:
+        if not len(left := (times.is_null() & text.is_not_null()).arg_true()):
+            break
+        pending = text.gather(left)
+        if len(left) < 1000 or _parse(pending.gather_every(len(left) // 500), layout).count():
+            times = times.scatter(left, _parse(pending, layout))
+    # A rare layout among many cells may have escaped the samples.
+    rest = (times.is_null() & text.is_not_null()).arg_true()
+    if 1000 <= len(rest) < text.count():
+        times = times.scatter(rest, read_dates(cells.gather(rest), day_first))
+    return times
+
+
+def _parse(text: pl.Series, layout: str) -> pl.Series:
+    return text.str.to_datetime(layout, time_unit="us", strict=False).dt.epoch("us")
+
+
+def _from_numbers(cells: pl.Series, where: str, unit: TimeUnit) -> pl.Series:
+    if not cells.count():
+        return cells.cast(pl.Int64)
+    low, high = (float(bound) for bound in (cells.min(), cells.max()))  # type: ignore[arg-type]
+    if cells.dtype.is_integer() and any(1900_01_01 * s <= low and high < 2100_00_00 * s for s in (1, 10**6)):
+        dates = read_dates(cells, None)  # 20210423 or 20210423183000
+        if dates.count() == cells.count():
+            return dates
+    if unit != "epoch" and not (unit == "s" and low > 3e11):
+        return _scaled(cells, UNITS.index(unit), where)
+    first, last = np.searchsorted(_LIMITS, [max(low, 0), max(high, 0)])
+    times = _scaled(cells, int(last), where)
+    for step in range(last - 1, first - 1, -1):  # a log whose unit changed on the way
+        times = times.zip_with(
+            (cells > _LIMITS[step]).fill_null(True), _scaled(cells.clip(None, int(_LIMITS[step])), step, where)
+        )
+    return times
+
+
+def _scaled(cells: pl.Series, step: int, where: str) -> pl.Series:
+    factor = 1000.0 ** (2 - step)
+    if len(huge := cells.filter(cells.cast(pl.Float64).abs() * factor > 4e18)):
+        raise DataError(f"{where}: {huge[0]} in {cells.name!r} is too large for a time. Mend it, or set --time-col.")
+    if cells.dtype.is_float():
+        return (cells.cast(pl.Float64) * factor).round().cast(pl.Int64)
+    return cells.cast(pl.Int64) * int(factor) if factor >= 1 else (cells // 1000).cast(pl.Int64)
