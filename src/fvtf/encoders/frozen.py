@@ -1,0 +1,71 @@
+"""What the picture and text networks share: loading from Transformers, and running fast with frozen weights."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fvtf.encoders.names import Spec
+
+
+def read_json(spec: Spec, filename: str) -> Any:
+    return json.loads(spec.file(filename).read_bytes())
+
+
+def from_transformers(spec: Spec) -> tuple[Any, bool]:
+    """The model, and whether its pooling layer came with weights. Code in a repository is never run."""
+    from transformers import AutoModel
+
+    options = {"trust_remote_code": False, "dtype": torch.float32, "output_loading_info": True}
+    with _quiet():
+        try:
+            model, report = AutoModel.from_pretrained(spec.source, local_files_only=True, **options)
+        except OSError:
+            model, report = AutoModel.from_pretrained(spec.source, **options)
+    if absent := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        raise ValueError(f"its weights lack {absent[0]}")
+    return model, not report["missing_keys"]
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    from transformers.utils import logging
+
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()
+
+
+class PackedLinear(nn.Module):
+    """A linear layer whose weight is laid out for oneDNN once, instead of on every call."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias  # some models read these directly
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 512)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, "none", [], "")
+
+
+def freeze(model: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
+    """Ready a model for inference, in place."""
+    model.eval().requires_grad_(False).to(device, dtype)
+    if (
+        device.type == "cpu"
+        and torch.backends.mkldnn.is_available()
+        and "AVX" in torch.backends.cpu.get_cpu_capability()
+    ):
+        for parent in list(model.modules()):
+            for name, child in list(parent.named_children()):
+                if type(child) is nn.Linear:
+                    setattr(parent, name, PackedLinear(child))
