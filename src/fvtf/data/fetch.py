@@ -51,7 +51,7 @@ class Fetcher:
         try:
             request = self._client.build_request("GET", url, headers=headers)
             return self._retry(request, request.url.netloc.decode())
-        except (httpx.InvalidURL, UnicodeError):
+        except (httpx.InvalidURL, UnicodeError, OverflowError):
             raise DeadLink("not a valid URL") from None
 
     def _retry(self, request: httpx.Request, host: str) -> bytes:

@@ -4,6 +4,7 @@ import io
 import os
 import stat
 import warnings
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -68,7 +69,9 @@ def decode(content: bytes, size: int = 0) -> "Image":
         if picture.size == (1, 1):
             raise DataError("1x1 placeholder")
         picture.draft("RGB", (max(size, THUMBNAIL),) * 2)
-        ImageOps.exif_transpose(picture, in_place=True)
+        picture.load()
+        with suppress(Exception):  # damaged metadata leaves the picture as it was stored
+            ImageOps.exif_transpose(picture, in_place=True)
         return _rgb(picture)
     except Image.DecompressionBombError:
         raise DataError(TOO_MANY_PIXELS) from None

@@ -15,17 +15,15 @@ class Spec(NamedTuple):
     source: str
     size: int | None = None
     open_clip: str | None = None  # the timm architecture, for weights in OpenCLIP's layout
+    stamps: tuple[tuple[str, int, int], ...] = ()  # a folder's files, which can be replaced: name, size, time
 
     @property
     def is_folder(self) -> bool:
         return Path(self.source).is_absolute()
 
     def identity(self) -> str:
-        """Its name in the cache. A folder's files count, since they can be replaced."""
-        folder = Path(self.source)
-        files = sorted([*folder.glob("*.*"), *folder.glob("*/*.json")]) if self.is_folder else []
-        stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
-        return repr((*self, stamps))
+        """Its name in the cache."""
+        return repr((self.source, self.size, self.open_clip, list(self.stamps)))
 
     def find(self, filename: str) -> Path | None:
         """One of its files, or None if it has no such file. The network is used only if the hub's cache cannot say."""
@@ -65,7 +63,9 @@ def resolve(name: str, kind: Modality) -> Spec:
         return PICTURE_ENCODERS[name]
     folder = Path(name).expanduser()
     if (folder / "config.json").is_file():
-        return Spec(str(folder.resolve()))
+        files = sorted(file for file in [*folder.glob("*.*"), *folder.glob("*/*.json")] if file.is_file())
+        stamps = tuple((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files)
+        return Spec(str(folder.resolve()), stamps=stamps)
     if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
         return Spec(name)
     if kind == "image" and re.fullmatch(r"\w+\.[\w-]+", name):

@@ -1,0 +1,138 @@
+import io
+import os
+import struct
+import subprocess
+import sys
+import zlib
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from fvtf.data import pictures
+from fvtf.encoders import encode_pictures, thumbnails
+from fvtf.errors import DataError
+from fvtf.shop import Look, draw_product
+
+SHOE = draw_product(Look("shoe", "blue", "plain")).crop((0, 40, 256, 220))
+GREY = SHOE.convert("L")
+
+
+def saved(picture, format, **options):
+    picture.save(out := io.BytesIO(), format, **options)
+    return out.getvalue()
+
+
+def distance(content, expected):
+    return np.abs(np.asarray(pictures.decode(content), float) - np.asarray(expected.convert("RGB"))).mean()
+
+
+@pytest.mark.parametrize("format", pictures.FORMATS)
+def test_every_format_is_read(format):
+    assert distance(saved(SHOE, format), SHOE) < 3
+
+
+@pytest.mark.parametrize(
+    ("picture", "format", "expected"),
+    [
+        (SHOE.convert("CMYK"), "JPEG", SHOE),
+        (SHOE.convert("CMYK"), "TIFF", SHOE),
+        (SHOE.quantize(), "PNG", SHOE),
+        (GREY, "JPEG", GREY),
+        (GREY.convert("LA"), "PNG", GREY),
+        (GREY.convert("1"), "PNG", GREY.convert("1")),
+        (Image.fromarray(np.asarray(GREY).astype(np.uint16) * 257), "PNG", GREY),
+        (Image.fromarray((np.asarray(GREY).astype(np.uint16) * 257).astype(">u2")), "TIFF", GREY),
+    ],
+)
+def test_every_colour_mode_is_read(picture, format, expected):
+    assert distance(saved(picture, format), expected) < 3
+
+
+@pytest.mark.parametrize("format", ["PNG", "WEBP", "GIF", "TIFF"])
+def test_transparency_is_flattened_on_white(format):
+    clear, white = Image.new("RGBA", (300, 300)), Image.new("RGB", (300, 300), "white")
+    for canvas in (clear, white):
+        canvas.paste(SHOE, (20, 50))
+    assert distance(saved(clear, format), white) < 3
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize(("orientation", "turn"), [(3, "ROTATE_180"), (6, "ROTATE_90"), (2, "FLIP_LEFT_RIGHT")])
+def test_an_exif_rotation_is_undone(format, orientation, turn):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    assert distance(saved(SHOE.transpose(Image.Transpose[turn]), format, exif=exif), SHOE) < 3
+
+
+def test_damaged_exif_does_not_cost_the_picture():
+    assert distance(saved(SHOE, "JPEG", exif=b"Exif\0\0nonsense"), SHOE) < 3
+    assert distance(saved(SHOE, "PNG", exif=b"Exif\0\0nonsense"), SHOE) < 3
+
+
+def test_unusable_files_are_named_and_the_rest_encoded(tmp_path):
+    jpeg, png = saved(SHOE, "JPEG"), saved(SHOE, "PNG")
+    files = {
+        "really-png.JPG": (png, None),
+        "half.jpg": (jpeg[: len(jpeg) // 2], "truncated"),
+        "half.png": (png[: len(png) // 2], "truncated"),
+        "empty.jpg": (b"", "empty"),
+        "pixel.jpg": (saved(Image.new("P", (1, 1)), "GIF"), "1x1 placeholder"),
+        "page.jpg": (b"<html>Not found</html>", "not a picture"),
+        "absent.jpg": (None, "absent"),
+        "folder.jpg": (None, "not a file"),
+        "huge.jpg": (jpeg, "larger than the limit of 100 MB"),
+        "good.jpg": (jpeg, None),
+    }
+    for name, (content, _) in files.items():
+        if content is not None:
+            (tmp_path / name).write_bytes(content)
+    (tmp_path / "folder.jpg").mkdir()
+    os.truncate(tmp_path / "huge.jpg", pictures.MAX_BYTES + 1)
+    sources = [str(tmp_path / name) for name in files]
+    for _ in ("computed", "cached"):
+        vectors, present, problems = encode_pictures([*sources, None], "efficientnet-b0-64")
+        assert present.tolist() == [True, *[False] * 8, True, False] == vectors.any(axis=1).tolist()
+        assert sorted(problems) == list(range(1, 9))
+        assert all(why in problems[row] for row, (_, why) in enumerate(files.values()) if why)
+        assert [small is not None for small in thumbnails([*sources, None])] == present.tolist()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("format", pictures.FORMATS)
+def test_random_damage_is_a_picture_or_a_problem(format):
+    random, whole = np.random.default_rng(0), np.frombuffer(saved(SHOE.reduce(8), format), np.uint8)
+    outcomes = set()
+    for _ in range(40):
+        damaged = whole.copy()
+        damaged[random.integers(len(whole), size=2)] = random.integers(256, size=2)
+        try:
+            outcomes.add(pictures.decode(damaged[: random.choice([len(whole), len(whole) // 2])].tobytes()).mode)
+        except DataError:
+            outcomes.add("problem")
+    assert "problem" in outcomes and outcomes <= {"RGB", "problem"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory with RLIMIT_DATA")
+@pytest.mark.parametrize("side", [13_000, 32_000])
+def test_too_many_pixels_are_refused_under_a_memory_cap(side, tmp_path):
+    png = bytearray(saved(SHOE, "PNG"))
+    png[16:24] = struct.pack(">II", side, side)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    script = (
+        "import resource, sys; from fvtf.data.pictures import decode;"
+        "resource.setrlimit(resource.RLIMIT_DATA, (2**29, 2**29)); decode(sys.stdin.buffer.read())"
+    )
+    run = subprocess.run([sys.executable, "-c", script], input=png, capture_output=True)
+    assert b"DataError: too many pixels (the limit is 150 million)" in run.stderr
+    assert b"Warning" not in run.stderr
+
+
+def test_thumbnails_are_small_jpegs_without_metadata():
+    exif = Image.Exif()
+    exif[ExifTags.Base.Artist] = "private"
+    large = saved(SHOE.resize((2000, 1000)), "JPEG", exif=exif, comment="private")
+    made = thumbnails([large, saved(SHOE.resize((40, 30)), "PNG"), saved(SHOE.resize((900, 1)), "PNG")])
+    assert [Image.open(io.BytesIO(small), formats=["JPEG"]).size for small in made] == [(224, 112), (40, 30), (224, 1)]
+    assert b"private" not in made[0]
+    assert distance(made[0], SHOE.resize((224, 112))) < 3
