@@ -108,7 +108,8 @@ def _films(folder: str | Path) -> list[Film]:
         raise DataError(f"{folder} is not a MovieLens folder: it needs ratings and movies files, .dat or .csv.")
     links = found.movies.with_name("links.csv")
     tmdb = dict(_columns(links, "movieId", "tmdbId")) if links.is_file() else {}
-    films = [Film(*row, tmdb.get(row[0])) for row in _columns(found.movies, "movieId", "title", "year")]
+    rows = _columns(found.movies, "movieId", "title", "year")
+    films = [Film(film, title, year, tmdb.get(film)) for film, title, year in rows]
     if odd := [film.id for film in films if not (film.id or "").isdecimal() or not film.title]:
         raise DataError(f"{found.movies}: film {odd[0]!r} needs a whole number for its id, and a title.")
     return films

@@ -19,7 +19,7 @@ def from_transformers(spec: Spec) -> tuple[Any, bool]:
     """The model, and whether its pooling layer came with weights. Code in a repository is never run."""
     from transformers import AutoModel
 
-    options = {"trust_remote_code": False, "dtype": torch.float32, "output_loading_info": True}
+    options: dict[str, Any] = {"trust_remote_code": False, "dtype": torch.float32, "output_loading_info": True}
     with _quiet():
         try:
             model, report = AutoModel.from_pretrained(spec.source, local_files_only=True, **options)

@@ -31,15 +31,19 @@ class Spec(NamedTuple):
             path = Path(self.source, filename)
             return path if path.is_file() else None
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
-        from huggingface_hub.errors import RemoteEntryNotFoundError
+        from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
         cached = try_to_load_from_cache(self.source, filename)
         if cached is not None:
             return Path(cached) if isinstance(cached, str) else None
         try:
             return Path(hf_hub_download(self.source, filename))
-        except RemoteEntryNotFoundError:
-            return None
+        except EntryNotFoundError as error:
+            # The same error stands for "no network", and a mirror's plain 404 is only its cause.
+            answers = [cause for cause in (error, error.__cause__) if isinstance(cause, HfHubHTTPError)]
+            if any(answer.response.status_code == 404 for answer in answers):
+                return None
+            raise
 
     def file(self, filename: str) -> Path:
         path = self.find(filename)

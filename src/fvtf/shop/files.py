@@ -110,7 +110,7 @@ def _visits(random: np.random.Generator, liking: np.ndarray, events: int) -> tup
         for count in (users, items)
     )
     time = np.sort(random.random(events))
-    user = _draw(random, random.lognormal(0, 0.5, users), joined, time)
+    user = _draw(random, np.exp(random.normal(0, 0.5, size=users)), joined, time)
     item = np.empty(events, int)
     order = np.argsort(user, kind="stable")
     for row, visits in enumerate(np.split(order, np.searchsorted(user[order], np.arange(1, users)))):
