@@ -12,12 +12,12 @@ from fvtf.config import DataConfig
 from fvtf.console import say
 from fvtf.data.cells import typed
 from fvtf.data.ids import as_text, id_column
-from fvtf.data.inference import infer_features, safe_name
+from fvtf.data.inference import free_name, infer_features
 from fvtf.data.kinds import holds_pictures
 from fvtf.data.movielens import with_year
 from fvtf.data.picture_folder import URL, find_pictures, picture_paths
 from fvtf.data.roles import spelled
-from fvtf.data.schema import ITEM, Column, Entity, LeftOut, Schema, Table
+from fvtf.data.schema import ITEM, ROLES, Column, Entity, LeftOut, Schema, Table
 from fvtf.data.side_tables import find_key, first_filled, one_row_each, picture_folders
 from fvtf.data.tables import Source, name_of, read_table, stack
 from fvtf.data.vectors import read_vectors
@@ -49,7 +49,8 @@ class Catalogue:
         ids = known.alias(side).to_frame()
         if not sources:
             return cls(ids.sort(side))
-        tables, keys = [], []
+        tables: list[pl.DataFrame] = []
+        keys = []
         for source in sources:
             table, where = read_table(source, config.encoding), name_of(source, f"{side}s")
             if table.is_empty():
@@ -72,7 +73,7 @@ class Catalogue:
     def add_vectors(self, sources: Mapping[str, Source], schema: Schema, encoding: str | None) -> None:
         known = self.table[ITEM]
         for name, source in sources.items():
-            if name in self.table or safe_name(name, []) != name:
+            if name in self.table or name in ROLES:
                 raise ConfigError(f"--vectors {name}=...: a column is already called {name!r}. Choose another name.")
             vectors = read_vectors(name, source, schema, known=known, encoding=encoding)
             _check_overlap(vectors[ITEM], known, "item", name_of(source, f"{name} vector"))
@@ -88,7 +89,7 @@ class Catalogue:
         paths = None
         if best and (files[best.name] or not folder):
             self.pictures = files[best.name] + urls[best.name]
-            tried = f"{self.table[best.name].drop_nulls().first()} (from the column {best.name!r})"
+            tried = f"{self.table[best.name].drop_nulls().first()!s} (from the column {best.name!r})"
         elif folder:
             paths = pl.Series(find_pictures(folder, self.table[ITEM]), dtype=pl.String)
             best, self.pictures = None, paths.count()
@@ -107,7 +108,7 @@ class Catalogue:
                 reason = f"pictures come from {repr(best.name) if best else 'the folder'}"
                 self.left_out.append(LeftOut(table="items", name=column.name, reason=reason))
         if paths is not None:
-            name = "image" if "image" not in self.table else safe_name("", self.table.columns).replace("_", "image_", 1)
+            name = free_name("image", self.table.columns)
             self.table = self.table.with_columns(paths.alias(name))
             self.columns.append(Column(name=name, kind="image"))
 

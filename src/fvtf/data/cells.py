@@ -4,13 +4,12 @@ import numpy as np
 import polars as pl
 
 from fvtf.console import say
-from fvtf.data.ids import as_text
+from fvtf.data.ids import as_text, regroup
 from fvtf.data.numbers import NEVER_VALUES, filled_text, read_numbers
 from fvtf.data.schema import Column
-from fvtf.data.times import is_day_first, read_dates
+from fvtf.data.times import DAY, SERIAL_1970, are_serials, is_day_first, read_dates
 from fvtf.errors import DataError
 
-DAY = 86_400e6  # microseconds
 BRACKETED = r"(?s)^\[.*\]$"
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]][^,\[\]]*"""
 
@@ -35,8 +34,12 @@ def categories(cells: pl.Series) -> pl.Series:
     """Text, in which 7.0 is 7 and TRUE is true, however the table was saved."""
     if cells.dtype.is_numeric():
         return as_text(cells)
-    text = filled_text(cells, NEVER_VALUES).str.replace(r"^(-?\d+)[.,]00?$", "$1")
-    return text.str.replace("^(?:True|TRUE)$", "true").str.replace("^(?:False|FALSE)$", "false")
+    cells = as_text(cells)
+    distinct = cells.drop_nulls().unique()
+    text = filled_text(distinct, NEVER_VALUES).str.normalize("NFC").str.replace_all(r"\s+", " ")
+    text = text.str.replace(r"^(-?\d+)[.,]00?$", "$1")
+    text = text.str.replace("^(?:True|TRUE)$", "true").str.replace("^(?:False|FALSE)$", "false")
+    return cells if text.equals(distinct) else cells.replace(distinct, text)
 
 
 def lists(cells: pl.Series, separator: str) -> pl.Series:
@@ -50,10 +53,7 @@ def lists(cells: pl.Series, separator: str) -> pl.Series:
             unquoted = pl.element().str.replace(r"""(?s)^["'](.*)["']$""", "$1").str.replace_all(r"""\\(["'])""", "$1")
             parts = text.str.extract_all(_QUOTED).list.eval(unquoted).zip_with(bracketed, parts)
     flat = pl.DataFrame({"value": parts}).with_row_index("row").explode("value")
-    flat = flat.with_columns(categories(flat["value"])).drop_nulls()
-    grouped = flat.group_by("row", maintain_order=True).agg(pl.col("value").unique(maintain_order=True))
-    rows = pl.DataFrame({"row": pl.int_range(len(cells), dtype=flat["row"].dtype, eager=True)})
-    return rows.join(grouped, on="row", how="left", maintain_order="left")["value"]
+    return regroup(flat.with_columns(categories(flat["value"])).drop_nulls().unique(maintain_order=True), len(cells))
 
 
 def vectors(cells: pl.Series, keys: pl.Series, width: int | None, where: str) -> pl.Series:
@@ -81,8 +81,9 @@ def vectors(cells: pl.Series, keys: pl.Series, width: int | None, where: str) ->
 def _numbers(cells: pl.Series, column: Column, where: str) -> pl.Series:
     if column.date:
         numbers = read_dates(cells, is_day_first(cells, where, column.day_first)) / DAY
-        if cells.dtype == pl.Float64:  # already days
-            return cells.fill_nan(None)
+        if not numbers.count():  # a spreadsheet's day numbers, or days since 1970 as this function gives them
+            days = read_numbers(cells)[0]
+            numbers = days - SERIAL_1970 if are_serials(days) else days
     else:
         numbers = read_numbers(cells, column.decimal_comma)[0]
     if not cells.dtype.is_numeric() and numbers.count() < cells.count():

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ def id_column(cells: pl.Series, where: str) -> pl.Series:
     if cells.dtype.is_nested() or cells.dtype == pl.Object:
         raise DataError(f"{where}: {cells.name!r} holds {cells.dtype} values. Give one id, a number or text, a row.")
     if cells.dtype.is_float():
-        exact = {pl.Float64: 2**53, pl.Float32: 2**24}.get(cells.dtype.base_type(), 2**11)
+        exact = 2**53 if cells.dtype == pl.Float64 else 2**24 if cells.dtype == pl.Float32 else 2**11
         if len(rounded := cells.filter(cells.is_finite() & (cells.abs() >= exact))):
             raise DataError(
                 f"{where}: the id {rounded[0]:.0f} in {cells.name!r} is stored as a float, which has lost its last "
@@ -57,29 +58,44 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.set(empty.fill_null(False), None) if empty.any() else cells
 
 
-def series_of(values: Iterable[Any]) -> pl.Series:
-    """A column from Python values. Values of several types become text, each by itself, so none is rounded."""
-    if isinstance(values, pl.Series) or (isinstance(values, np.ndarray) and values.dtype != object):
+def series_of(values: Any) -> pl.Series:
+    """A column from an array or Python values. Mixed types become text one by one, so that no id is rounded."""
+    if isinstance(values, pl.Series) or getattr(values, "dtype", np.dtype(object)) != np.dtype(object):
         return pl.Series(values)
-    cells = [cell.tolist() if isinstance(cell, np.generic | np.ndarray) else cell for cell in values]
+    if hasattr(values, "notna"):  # pandas has its own markers for an empty cell
+        values = values.where(values.notna(), None)
+    cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in values]
     cells = [None if isinstance(cell, float) and cell != cell else cell for cell in cells]
     types = {type(cell) for cell in cells} - {type(None)}
-    try:
-        if len(types) <= 1 and not types & {list, tuple, set}:
-            column = pl.Series(cells)
-            if column.dtype != pl.Object:
+    if types and types <= {list, tuple, set, np.ndarray}:
+        return _lists(
+            [None if cell is None else cell if isinstance(cell, np.ndarray) else list(cell) for cell in cells]
+        )
+    if len(types) <= 1:
+        with suppress(OverflowError):  # integers too long for any integer type
+            if (column := pl.Series(cells)).dtype != pl.Object:
                 return column
-        elif types <= {list, tuple, set}:
-            lengths = [None if cell is None else len(cell) for cell in cells]
-            flat = series_of([value for cell in cells if cell is not None for value in cell])
-            if {type(value) for cell in cells if cell for value in cell} == {int, float}:
-                flat = flat.cast(pl.Float64)
-            starts = np.cumsum([0, *(length or 0 for length in lengths)])
-            lists = [None if n is None else flat.slice(at, n) for at, n in zip(starts, lengths, strict=False)]
-            return pl.Series(lists, dtype=pl.List(flat.dtype))
-    except OverflowError:  # integers too long for any integer type
-        pass
     return pl.Series([_text(cell) for cell in cells], dtype=pl.String)
+
+
+def _lists(cells: list[Any]) -> pl.Series:
+    filled = [cell for cell in cells if cell is not None and len(cell)]
+    if filled and all(isinstance(cell, np.ndarray) and cell.ndim == 1 for cell in filled):
+        flat = series_of(np.concatenate(filled))
+    else:
+        values = [value for cell in filled for value in cell]
+        fractions = {type(value) for value in values} == {int, float}
+        flat = pl.Series(values, dtype=pl.Float64) if fractions else series_of(values)
+    lengths = np.array([0 if cell is None else len(cell) for cell in cells])
+    rows = pl.DataFrame({"row": np.repeat(np.arange(len(cells)), lengths), "value": flat})
+    return regroup(rows, len(cells))
+
+
+def regroup(rows: pl.DataFrame, count: int) -> pl.Series:
+    """A list for each of `count` rows, from the columns `row` and `value`. A row without values is null."""
+    grouped = rows.group_by("row").agg("value")
+    numbers = pl.int_range(count, eager=True).cast(rows["row"].dtype).to_frame("row")
+    return numbers.join(grouped, on="row", how="left", maintain_order="left")["value"]
 
 
 def _text(cell: object) -> str | None:

@@ -9,9 +9,9 @@ from fvtf.data.kinds import holds_dates, infer_column
 from fvtf.data.labels import is_binary, listing, unused_values
 from fvtf.data.leaks import leak
 from fvtf.data.reading import typed_events
-from fvtf.data.roles import find_role, no_column, spelled, words
-from fvtf.data.schema import ITEM, LABEL, TIME, USER, Column, LeftOut, Schema, Table
-from fvtf.data.times import is_day_first, time_unit
+from fvtf.data.roles import find_role, no_column, spelled, usual_names, words
+from fvtf.data.schema import ITEM, LABEL, ROLES, TIME, USER, Column, LeftOut, Schema, Table
+from fvtf.data.times import is_clock, is_day_first, time_unit
 from fvtf.errors import ConfigError, DataError
 
 EVENT_WORDS = {"view", "pv", "impression", "click", "cart", "addtocart", "add_to_cart", "purchase", "buy", "like"}
@@ -54,26 +54,24 @@ def infer_features(
         found = "--ignore" if cells.name in ignored else infer_column(cells, what, where, kinds.get(cells.name))
         if isinstance(found, str):
             left_out.append(LeftOut(table=what, name=cells.name, reason=found))
-        elif (name := safe_name(cells.name, table.columns)) != cells.name:
-            columns.append(found.model_copy(update={"name": name, "source": cells.name}))
+        elif cells.name in ROLES:
+            columns.append(
+                found.model_copy(update={"name": free_name(cells.name, table.columns), "source": cells.name})
+            )
         else:
             columns.append(found)
     return columns, left_out
 
 
-def safe_name(name: str, others: list[str]) -> str:
-    """A feature's name, changed if it is a role's or one that Polars would take for a pattern."""
-    if name not in (USER, ITEM, LABEL, TIME, "*", "") and not (name.startswith("^") and name.endswith("$")):
-        return name
-    name += "_feature"
-    while name in others:
+def free_name(name: str, taken: list[str]) -> str:
+    while name in taken:
         name += "_"
     return name
 
 
 def _roles(table: pl.DataFrame, config: DataConfig, where: str) -> dict[str, str]:
-    roles = {}
-    for role in (USER, ITEM, LABEL, TIME):
+    roles: dict[str, str] = {}
+    for role in ROLES:
         if (given := getattr(config, f"{role}_col")) is not None:
             if (name := spelled(table.columns, given)) is None:
                 raise no_column(where, repr(given), table.columns, f"Give --{role}-col one of them.")
@@ -81,12 +79,18 @@ def _roles(table: pl.DataFrame, config: DataConfig, where: str) -> dict[str, str
                 raise ConfigError(f"--{role}-col {given} names a column that already has another role.")
             roles[role] = name
     aside = {spelled(table.columns, name) for name in (*config.ignore, *config.kinds)}
-    for role in (USER, ITEM, LABEL, TIME):
+    for role in ROLES:
         free = [name for name in table.columns if name not in aside and name not in roles.values()]
         if role not in roles and (name := find_role(free, role, where) or _by_values(table[free], role, where)):
             roles[role] = name
         if role not in roles and role in (USER, ITEM):
             raise no_column(where, role, table.columns, f"Name it with --{role}-col.")
+    if TIME in roles:  # the date and the time of day may stand in two columns
+        named = [name for tier in usual_names(table.columns, TIME) for name in tier if name not in aside]
+        clocks = [name for name in named if is_clock(table[name])]
+        dates = [name for name in (roles[TIME], *named) if name not in clocks and holds_dates(table[name])]
+        if clocks and dates and roles[TIME] in (clocks[0], dates[0]) and "date" in words(dates[0]):
+            roles[TIME], roles["clock"] = dates[0], clocks[0]
     if LABEL not in roles:
         if config.positive is not None or config.negative is not None:
             raise no_column(where, LABEL, table.columns, "Name the one that the rule is for with --label-col.")

@@ -5,7 +5,7 @@ import polars as pl
 from fvtf.config import Kind
 from fvtf.console import say
 from fvtf.data.cells import BRACKETED, categories, lists
-from fvtf.data.numbers import doubtful_number, filled_text, read_numbers
+from fvtf.data.numbers import filled_text, read_numbers, settle_doubt
 from fvtf.data.picture_folder import EXTENSIONS, URL
 from fvtf.data.roles import plain, words
 from fvtf.data.schema import Column, Table
@@ -77,6 +77,8 @@ def holds_dates(cells: pl.Series) -> bool:
 def _kind(sample: pl.Series, cells: pl.Series, table: Table) -> str:
     """A kind, or a reason to leave the column out."""
     name = words(cells.name)
+    if name == ["unnamed"]:
+        return "has no name"
     if holds_pictures(sample):
         return "image"
     if sample.dtype in (pl.List, pl.Array):
@@ -92,7 +94,7 @@ def _kind(sample: pl.Series, cells: pl.Series, table: Table) -> str:
         return "empty"
     if distinct == 1 and categories(cells).n_unique() == 1:
         return "the same in every row"
-    if name[:1] == ["unnamed"] or plain(cells.name) in ("index", "indexlevel0", "row", "rownumber"):
+    if plain(cells.name) in ("index", "indexlevel0", "row", "rownumber"):
         return "a row number"
     if table == "events" and name and name[0] in OCCASIONS and name[1:] in (["id"], ["uuid"], ["key"], ["number"]):
         return "names an occasion that will not come again"
@@ -136,10 +138,11 @@ def _numeric(cells: pl.Series, sample: pl.Series, where: str) -> Column:
     numbers, decimal_comma = read_numbers(sample)
     if not numbers.count():
         raise ConfigError(f"{where}: {cells.name!r} holds no numbers, so it cannot be numeric. Choose another kind.")
-    if cell := doubtful_number(sample.filter(numbers.is_not_null())):
+    if doubt := settle_doubt(sample.filter(numbers.is_not_null())):
+        cell, decimal_comma = doubt
         say(
-            f"{where}: {cell!r} in {cells.name!r} is read as {read_numbers(pl.Series([cell]))[0][0]:g}. If that is "
-            "wrong, save the column with a decimal point and without thousands separators."
+            f"{where}: {cell!r} in {cells.name!r} is read as {read_numbers(pl.Series([cell]), decimal_comma)[0][0]:g}. "
+            "If that is wrong, save the column with a decimal point and without thousands separators."
         )
     return Column(name=cells.name, kind="numeric", decimal_comma=decimal_comma)
 
@@ -161,4 +164,4 @@ def _separator(text: pl.Series) -> str | None:
 
 
 def _share(flags: pl.Series) -> float:
-    return flags.sum() / max(flags.count(), 1)
+    return int(flags.sum()) / max(flags.count(), 1)

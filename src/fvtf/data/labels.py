@@ -12,6 +12,7 @@ from fvtf.errors import ConfigError, DataError
 
 YES = {"1", "true", "yes", "y", "t", "wahr", "vrai", "ja", "oui", "si", "sí"}
 NO = {"0", "-1", "false", "no", "n", "f", "falsch", "faux", "nein", "non"}
+_DIGITS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 
 
@@ -40,9 +41,18 @@ def is_binary(cells: pl.Series) -> bool:
     return values <= YES | NO and not {"0", "-1"} <= values
 
 
+def needs_no_rule(cells: pl.Series, positive: str | None, negative: str | None) -> bool:
+    """Whether labels are already yes or no, in a form that the rules of training cannot have meant."""
+    rules = [rule for rule in (positive, negative) if rule is not None]
+    if any(_compares(rule) for rule in rules):
+        return cells.dtype == pl.Boolean
+    listed = {value for rule in rules for value in _listed(rule)}
+    return not any(value in YES | NO or value[-1:].isdigit() for value in listed) and is_binary(cells)
+
+
 def unused_values(cells: pl.Series, rule: str | None) -> list[str]:
     """The values that a rule lists and the column lacks: likely typing mistakes."""
-    if rule is None or rule.lstrip().startswith(tuple(_COMPARISONS)):
+    if rule is None or _compares(rule):
         return []
     return sorted(_listed(rule) - set(_spellings(cells.drop_nulls().unique())))
 
@@ -60,14 +70,17 @@ def _spellings(distinct: pl.Series) -> list[str]:
     return text.str.to_lowercase().fill_null("nan").to_list()
 
 
+def _compares(rule: str) -> bool:
+    return rule.lstrip().startswith(tuple(_COMPARISONS))
+
+
 def _listed(rule: str) -> set[str]:
     values = (value.strip().lower() for value in rule.strip().removeprefix("!").lstrip("=").split(","))
     return {re.sub(r"^(-?\d+)\.0+$", r"\1", value) for value in values}
 
 
 def _by_rules(value: str, positive: str | None, negative: str | None, where: str) -> int | None:
-    rules = [rule for rule in (positive, negative) if rule is not None]
-    compared = any(rule.lstrip().startswith(tuple(_COMPARISONS)) for rule in rules)
+    compared = any(_compares(rule) for rule in (positive, negative) if rule is not None)
     if value in (MISSING if compared else NEVER_VALUES):
         return None
     yes = None if positive is None else _matches(value, positive, where)
@@ -83,7 +96,9 @@ def _matches(value: str, rule: str, where: str) -> bool:
     rule = rule.strip()
     sign = next((sign for sign in _COMPARISONS if rule.startswith(sign)), None)
     if sign is None:
-        return (value in _listed(rule)) != rule.startswith("!=")
+        return (_DIGITS.get(value, value) in {_DIGITS.get(word, word) for word in _listed(rule)}) != rule.startswith(
+            "!="
+        )
     try:
         bound = float(rule.removeprefix(sign).replace(",", "."))
     except ValueError:

@@ -28,7 +28,7 @@ def read_numbers(cells: pl.Series, decimal_comma: bool = False) -> tuple[pl.Seri
     plain = text.cast(pl.Float64, strict=False)
     if plain.count() == text.count() and not decimal_comma:
         return _finite(plain), False
-    text = text.str.replace_all(_SIGNS, "").str.strip_chars().str.replace(r"^[−–]", "-")
+    text = text.str.normalize("NFKC").str.replace_all(_SIGNS, "").str.strip_chars().str.replace(r"^[−–]", "-")
     text = text.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")  # as accountants write negatives
     point = text.str.extract(_POINT, 0).str.replace_all(r"[,\s'’]", "").cast(pl.Float64, strict=False)
     comma = text.str.extract(_COMMA, 0).str.replace_all(r"[.\s'’]", "").str.replace(",", ".")
@@ -38,13 +38,16 @@ def read_numbers(cells: pl.Series, decimal_comma: bool = False) -> tuple[pl.Seri
     return _finite(comma.fill_null(point) if decimal_comma else point.fill_null(comma)), decimal_comma
 
 
-def doubtful_number(text: pl.Series) -> str | None:
-    """A cell such as 1,234 whose column does not tell thousands from decimals, where that changes the order."""
+def settle_doubt(text: pl.Series) -> tuple[str, bool] | None:
+    """Where cells such as 1,234 stand among whole numbers, and no other cell shows what the mark means: one such
+    cell, and whether commas are likelier decimal. The mark parts thousands if the whole numbers lead up to 1000."""
     marked = text.str.contains("[.,]")
-    if marked.all() or not marked.any():
-        return None
     cells = text.filter(marked)
-    return cells[0] if cells.str.contains(r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$").all() else None
+    if len(cells) in (0, len(text)) or not cells.str.contains(r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$").all():
+        return None
+    whole = read_numbers(text.filter(~marked))[0].abs()
+    thousands = (whole >= 100).any() and (whole < 1000).all()
+    return cells[0], ("," in cells[0]) != thousands
 
 
 def _finite(numbers: pl.Series) -> pl.Series:

@@ -8,14 +8,14 @@ import polars as pl
 from fvtf.console import say
 from fvtf.data.cells import typed
 from fvtf.data.ids import as_ids, id_column
-from fvtf.data.labels import is_binary, read_labels
+from fvtf.data.labels import is_binary, needs_no_rule, read_labels
 from fvtf.data.movielens import movielens, with_year
 from fvtf.data.picture_folder import find_pictures, picture_files, picture_paths
 from fvtf.data.roles import find_role, no_column, spelled
-from fvtf.data.schema import ITEM, LABEL, TIME, USER, Column, Entity, Schema
+from fvtf.data.schema import ITEM, LABEL, ROLES, TIME, USER, Column, Entity, Schema
 from fvtf.data.side_tables import find_key, key_names, one_row_each, picture_folders
 from fvtf.data.tables import Source, name_of, path_of, read_table
-from fvtf.data.times import read_times
+from fvtf.data.times import read_times, with_clock
 from fvtf.data.vectors import read_vectors
 from fvtf.errors import DataError
 
@@ -33,9 +33,9 @@ def read_events(source: Source, schema: Schema, *, labelled: bool, encoding: str
 
 def typed_events(table: pl.DataFrame, schema: Schema, where: str, *, labelled: bool) -> pl.DataFrame:
     if not table.width:  # an empty list of rows
-        table = pl.DataFrame(schema=dict.fromkeys((USER, ITEM, LABEL, TIME), pl.String))
+        table = pl.DataFrame(schema=dict.fromkeys(ROLES, pl.String))
     names = _role_columns(table.columns, schema, where)
-    for role in (USER, ITEM, LABEL, TIME) if labelled else (USER, ITEM):
+    for role in ROLES if labelled else (USER, ITEM):
         if role not in names and (original := getattr(schema, role)):
             raise no_column(where, role, table.columns, f"Name it {' or '.join(map(repr, {original: 0, role: 0}))}.")
     columns = {role: id_column(table[names[role]], where) for role in (USER, ITEM)}
@@ -43,6 +43,8 @@ def typed_events(table: pl.DataFrame, schema: Schema, where: str, *, labelled: b
         columns[LABEL] = _labels(table, names.get(LABEL), schema, where)
     if schema.time:
         cells = table[names[TIME]] if TIME in names else pl.repeat(None, len(table), dtype=pl.Int64, eager=True)
+        if schema.clock in table.columns and names.get(TIME) == schema.time:
+            cells = with_clock(cells, table[schema.clock])
         columns[TIME] = read_times(cells, where, schema.time_unit, schema.day_first)
     roles = list(columns)
     for name, column in _features(table.columns, schema.context, set(names.values())).items():
@@ -98,9 +100,9 @@ def read_ids(source: Source, schema: Schema, side: Entity, encoding: str | None 
 
 def _role_columns(columns: Sequence[str], schema: Schema, where: str) -> dict[str, str]:
     """Each role's column: under its name in training, or its own, or another usual one for ids and times."""
-    found = {role: name for role in (USER, ITEM, LABEL, TIME) if (name := getattr(schema, role)) in columns}
+    found = {role: name for role in ROLES if (name := getattr(schema, role)) in columns}
     others = {*_features(columns, schema.context, set()), *(c.name for c in schema.left_out if c.table == "events")}
-    for role in (USER, ITEM, LABEL, TIME):
+    for role in ROLES:
         if role in found:
             continue
         free = [name for name in columns if name not in found.values()]
@@ -138,7 +140,6 @@ def _labels(table: pl.DataFrame, name: str | None, schema: Schema, where: str) -
             say(f"{where}: {skipped:,} rows with a negative label are left out, since the model learns from clicks.")
         return labels.replace(0, None)
     renamed = spelled([name], schema.label) is None
-    compared = (schema.positive or schema.negative or "").lstrip().startswith(("<", ">"))
-    if (renamed and is_binary(cells)) or (compared and cells.dtype == pl.Boolean):
+    if (renamed and is_binary(cells)) or (schema.positive and needs_no_rule(cells, schema.positive, schema.negative)):
         return read_labels(cells, where, None, None)
     return read_labels(cells, where, schema.positive, schema.negative)

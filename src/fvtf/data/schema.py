@@ -5,6 +5,7 @@ from typing import Literal
 from fvtf.config import Kind, Strict
 
 USER, ITEM, LABEL, TIME = "user", "item", "label", "time"
+ROLES = (USER, ITEM, LABEL, TIME)
 
 Entity = Literal["user", "item"]
 Table = Literal["events", "users", "items"]
@@ -44,6 +45,7 @@ class Schema(Strict):
     left_out: tuple[LeftOut, ...] = ()
     positive: str | None = None
     negative: str | None = None
+    clock: str | None = None  # the time of day, where `time` holds only the date
     time_unit: TimeUnit = "epoch"
     day_first: bool | None = None
     user_type: IdType = "text"

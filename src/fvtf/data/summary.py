@@ -30,6 +30,8 @@ def summarise(
     for role, note in ((USER, ""), (ITEM, ""), (LABEL, ", ".join(rules)), (TIME, _period(events, schema))):
         if name := getattr(schema, role):
             add("events", name, role, "", note)
+    if schema.clock:
+        add("events", schema.clock, "time of day", "", "")
     for what, columns, frame, keys in (
         ("events", schema.context, events, ()),
         ("users", schema.users, users.table, schema.user_keys),

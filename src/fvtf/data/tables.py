@@ -1,6 +1,5 @@
 """Any table that a user has, as a Polars frame, and results back in the user's kind of frame."""
 
-import codecs
 import glob
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -65,7 +64,8 @@ def read_table(source: Source, encoding: str | None = None) -> pl.DataFrame:
     if path is None:
         return _from_memory(source)
     try:
-        encoding = None if encoding is None or codecs.lookup(encoding).name.startswith("utf-8") else encoding
+        if encoding and "é".encode(encoding, "replace").endswith("é".encode()):
+            encoding = None  # UTF-8, which is read with or without a byte-order mark
     except LookupError:
         raise ConfigError(f"--encoding {encoding} is unknown. Usual ones are cp1252, utf-16 and gb18030.") from None
     if path.is_dir():
@@ -77,7 +77,7 @@ def read_table(source: Source, encoding: str | None = None) -> pl.DataFrame:
         return _read_file(path, encoding)
     elif not (files := sorted(Path(file) for file in glob.glob(str(path), recursive=True) if Path(file).is_file())):
         raise DataError(f"There is no file {path}. Check the path.")
-    return _read_parts([file for file in files if file.stat().st_size] or files, encoding)
+    return _read_parts([file for file in files if file.stat().st_size] or files, path, encoding)
 
 
 def stack(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -91,13 +91,13 @@ def stack(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(parts, how="diagonal_relaxed", rechunk=False)
 
 
-def _read_parts(files: Sequence[Path], encoding: str | None) -> pl.DataFrame:
+def _read_parts(files: Sequence[Path], root: Path, encoding: str | None) -> pl.DataFrame:
     parts: list[pl.DataFrame] = []
     for file in files:
         part = _read_file(file, encoding)
         # Partitioned logs keep some columns in the folders' names, as in date=2024-05-01/.
-        for name, _, value in (folder.partition("=") for folder in file.parent.parts):
-            if value and name not in part and len({f"{name}={value}" in other.parts for other in files}) > 1:
+        for name, _, value in (folder.partition("=") for folder in file.parent.parts if folder not in root.parts):
+            if value and name not in part:
                 part = part.with_columns(pl.lit(unquote(value)).alias(name))
         if parts and set(part.columns) != set(parts[0].columns):
             raise DataError(
@@ -117,6 +117,8 @@ def _read_file(path: Path, encoding: str | None) -> pl.DataFrame:
     try:
         if not path.is_file():
             raise DataError(f"{path} is a pipe or a device. Save the table to a file first.")
+        if suffix in (".zip", ".bz2", ".xz", ".zst", ".7z", ".tar", ".pkl", ".pickle"):
+            raise DataError(f"{path}: {suffix} files are not read. Unpack it, or save it as CSV, .csv.gz or Parquet.")
         if suffix in SHEETS:
             return read_sheet(path)
         if suffix in PARQUET:
@@ -126,6 +128,8 @@ def _read_file(path: Path, encoding: str | None) -> pl.DataFrame:
         if suffix in (*JSON_LINES, ".json"):
             with open_text(path, encoding) as file:
                 text = file.read().strip().encode()
+            if not text:
+                raise DataError(f"{path} is empty. It needs a JSON object for each row.")
             read = pl.read_json if text.startswith(b"[") else pl.read_ndjson
             return _trim_names(read(text, infer_schema_length=None))
         return read_delimited(path, encoding)
@@ -146,7 +150,7 @@ def _from_memory(source: Any) -> pl.DataFrame:
         if frame_kind(source) is FrameKind.PANDAS and hasattr(source, "columns"):
             named = [name for name in source.index.names if name is not None and name not in source.columns]
             source = source.reset_index(named) if named else source
-            return pl.DataFrame([_from_pandas(str(name), cells) for name, cells in source.items()])
+            return pl.DataFrame([series_of(cells).alias(str(name)) for name, cells in source.items()])
         if hasattr(source, "__arrow_c_stream__"):
             return pl.DataFrame(source)
         if isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source):
@@ -165,12 +169,6 @@ def _from_memory(source: Any) -> pl.DataFrame:
 
 def _is_column(cells: object) -> bool:
     return isinstance(cells, Iterable) and not isinstance(cells, str | bytes | Mapping)
-
-
-def _from_pandas(name: str, cells: "pandas.Series") -> pl.Series:
-    if cells.dtype == object:  # may mix numbers and text
-        return series_of(cells.where(cells.notna(), None).tolist()).alias(name)
-    return pl.Series(name, cells)
 
 
 def _trim_names(table: pl.DataFrame) -> pl.DataFrame:

@@ -3,17 +3,23 @@
 import numpy as np
 import polars as pl
 
+from fvtf.data.ids import as_text
 from fvtf.data.numbers import filled_text, read_numbers
 from fvtf.data.schema import TimeUnit
 from fvtf.errors import DataError
 
 UNITS: tuple[TimeUnit, ...] = ("s", "ms", "us", "ns")
 _LIMITS = [1e11, 1e14, 1e17]  # from these sizes on, a count since 1970 is in the next unit
+DAY = 86_400e6  # microseconds
+SERIAL_1970 = 25_569  # a spreadsheet's number for 1970-01-01
+_ISO = r"^\d{4}-\d\d-\d\d(?:[T ][\d:.]+(?:Z|[+-][\d:]+)?)?$"
 _DAY_MONTH = r"^(\d{1,2})[/.-] ?(\d{1,2})[/.-] ?(\d{4}|\d\d)\b"
 _ZONED = "%H:%M:%S%.f%#z"
 _CLOCKS = ("%H:%M:%S%.f", _ZONED, "", "%H:%M", "%H:%M%#z", "%I:%M:%S%.f %p", "%I:%M %p")
 _FORMATS = [f"{day} {clock}".strip() for day in ("%Y-%m-%d", "%d %B %Y", "%B %d %Y") for clock in _CLOCKS]
 _REWRITES = (
+    (r"^([0-6]\d-\d+-\d\d?)\b", "20$1"),
+    (r"^([7-9]\d-\d+-\d\d?)\b", "19$1"),
     (r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", ""),
     (r"^(\d{4})(\d\d)(\d\d)[T ]?(\d\d)(\d\d)(\d\d)", "$1-$2-$3 $4:$5:$6"),
     (r"^(\d{4})(\d\d)(\d\d)\b", "$1-$2-$3"),
@@ -33,14 +39,34 @@ _REWRITES = (
 
 
 def time_unit(cells: pl.Series) -> TimeUnit:
-    """ "epoch" where numbers are calendar times. A counter from some other start keeps one unit throughout."""
-    sample = cells.gather_every(len(cells) // 10_000 + 1)
-    if cells.dtype.is_temporal() or not len(numbers := read_numbers(sample)[0].drop_nulls().abs().to_numpy()):
+    """Calendar times are "epoch". A counter from some other start keeps one unit throughout."""
+    if cells.dtype.is_temporal():
         return "epoch"
-    seconds = numbers / 1000.0 ** np.searchsorted(_LIMITS, numbers)
+    numbers = read_numbers(cells.gather_every(len(cells) // 10_000 + 1))[0].drop_nulls()
+    serials = are_serials(numbers) and ("date" in cells.name.lower() or (numbers != numbers.round()).any())
+    if not len(numbers) or serials or _compact_dates(numbers) is not None:
+        return "epoch"
+    sizes = numbers.abs().to_numpy()
+    seconds = sizes / 1000.0 ** np.searchsorted(_LIMITS, sizes)
     if np.mean((seconds > 3e8) & (seconds < 4.2e9)) > 0.95:  # 1979 to 2103
         return "epoch"
-    return UNITS[int(np.searchsorted(_LIMITS, numbers.max()))]
+    return UNITS[int(np.searchsorted(_LIMITS, sizes.max()))]
+
+
+def are_serials(numbers: pl.Series) -> bool:
+    """Whether these could be a spreadsheet's day numbers, from 1982 to 2064."""
+    return bool(numbers.count()) and numbers.is_between(30_000, 60_000).all()
+
+
+def is_clock(cells: pl.Series) -> bool:
+    """Whether a column holds times of day. Spreadsheets put those on the last day of 1899."""
+    text = as_text(cells.drop_nulls().head(100))
+    return bool(len(text)) and text.str.contains(r"^(?:1899-12-3\d )?\d\d?:\d\d").all()
+
+
+def with_clock(dates: pl.Series, clocks: pl.Series) -> pl.Series:
+    days = as_text(dates).str.replace(r"[T ]00:00:00[.0]*$", "")
+    return (days + " " + as_text(clocks).str.replace(r"^1899-12-3\d ", "")).fill_null(days)
 
 
 def is_day_first(cells: pl.Series, where: str, known: bool | None = None) -> bool | None:
@@ -73,11 +99,15 @@ def read_times(cells: pl.Series, where: str, unit: TimeUnit = "epoch", day_first
         return read_dates(cells, None)
     if cells.dtype == pl.Duration:
         return cells.dt.total_microseconds()
-    numbers = cells if cells.dtype.is_integer() else None
-    if cells.dtype == pl.String and (whole := cells.cast(pl.Int64, strict=False)).count() == cells.count():
-        numbers = whole
-    if numbers is not None:
-        return _from_numbers(numbers, where, unit)
+    if cells.dtype.is_integer():
+        return _from_numbers(cells, where, unit)
+    if cells.dtype.is_float():
+        return _from_numbers(read_numbers(cells)[0], where, unit)
+    if cells.dtype == pl.String:  # the two usual forms, the quick way
+        if (whole := cells.cast(pl.Int64, strict=False)).count() == cells.count():
+            return _from_numbers(whole, where, unit)
+        if cells.str.contains(_ISO).all() and (times := _read_iso(cells)).count() == cells.count():
+            return times
     text = filled_text(cells)
     counted = text.str.contains(r"^[\d\s.,'’eE+-]+$") & ~text.str.contains(r"^\d+[.-]\d\d?[.-]")
     times = read_dates(text.set(counted.fill_null(False), None), is_day_first(text, where, day_first))
@@ -96,25 +126,23 @@ def read_dates(cells: pl.Series, day_first: bool | None) -> pl.Series:
     """Dates that are typed or written out, and null for anything else."""
     if cells.dtype in (pl.Datetime, pl.Date):
         return cells.dt.epoch("us")
-    text = filled_text(cells)
-    if text.str.contains(r"^\d{4}-\d\d-\d\d(?:[T ][\d:.]+(?:Z|[+-][\d:]+)?)?$").all():
-        text = text.str.replace("T", " ", literal=True)
-    else:
-        text = text.str.replace(_DAY_MONTH, "$3-$2-$1" if day_first else "$3-$1-$2")
-        text = text.str.replace(r"^([0-6]\d-\d+-\d\d?)\b", "20$1").str.replace(r"^([7-9]\d-\d+-\d\d?)\b", "19$1")
-        for pattern, replacement in _REWRITES:
-            text = text.str.replace_all(pattern, replacement)
-    times = pl.Series(cells.name, dtype=pl.Int64).extend_constant(None, len(text))
+    text = filled_text(cells).str.replace(_DAY_MONTH, "$3-$2-$1" if day_first else "$3-$1-$2")
+    for pattern, replacement in _REWRITES:
+        text = text.str.replace_all(pattern, replacement)
+    return _read_layouts(text)
+
+
+def _read_iso(text: pl.Series) -> pl.Series:
+    return _read_layouts(text.str.replace("T", " ", literal=True))
+
+
+def _read_layouts(text: pl.Series) -> pl.Series:
+    """Try each layout on the cells that are still unread."""
+    times = pl.Series(text.name, dtype=pl.Int64).extend_constant(None, len(text))
     for layout in _FORMATS:
         if not len(left := (times.is_null() & text.is_not_null()).arg_true()):
             break
-        pending = text.gather(left)
-        if len(left) < 1000 or _parse(pending.gather_every(len(left) // 500), layout).count():
-            times = times.scatter(left, _parse(pending, layout))
-    # A rare layout among many cells may have escaped the samples.
-    rest = (times.is_null() & text.is_not_null()).arg_true()
-    if 1000 <= len(rest) < text.count():
-        times = times.scatter(rest, read_dates(cells.gather(rest), day_first))
+        times = times.scatter(left, _parse(text.gather(left), layout))
     return times
 
 
@@ -125,13 +153,13 @@ def _parse(text: pl.Series, layout: str) -> pl.Series:
 def _from_numbers(cells: pl.Series, where: str, unit: TimeUnit) -> pl.Series:
     if not cells.count():
         return cells.cast(pl.Int64)
-    low, high = (float(bound) for bound in (cells.min(), cells.max()))  # type: ignore[arg-type]
-    if cells.dtype.is_integer() and any(1900_01_01 * s <= low and high < 2100_00_00 * s for s in (1, 10**6)):
-        dates = read_dates(cells, None)  # 20210423 or 20210423183000
-        if dates.count() == cells.count():
-            return dates
-    if unit != "epoch" and not (unit == "s" and low > 3e11):
+    if unit != "epoch":
         return _scaled(cells, UNITS.index(unit), where)
+    low, high = (float(bound) for bound in (cells.min(), cells.max()))  # type: ignore[arg-type]
+    if high < 1e5 and are_serials(cells):  # such floats are exact to the millisecond at best
+        return ((cells.cast(pl.Float64) - SERIAL_1970) * DAY / 1000).round().cast(pl.Int64) * 1000
+    if (dates := _compact_dates(cells)) is not None:
+        return dates
     first, last = np.searchsorted(_LIMITS, [max(low, 0), max(high, 0)])
     times = _scaled(cells, int(last), where)
     for step in range(last - 1, first - 1, -1):  # a log whose unit changed on the way
@@ -139,6 +167,15 @@ def _from_numbers(cells: pl.Series, where: str, unit: TimeUnit) -> pl.Series:
             (cells > _LIMITS[step]).fill_null(True), _scaled(cells.clip(None, int(_LIMITS[step])), step, where)
         )
     return times
+
+
+def _compact_dates(numbers: pl.Series) -> pl.Series | None:
+    """The times, if all the numbers are written as 20210423 or 20210423183000."""
+    low, high = (float(bound) for bound in (numbers.min(), numbers.max()))  # type: ignore[arg-type]
+    if not any(1900_01_01 * scale <= low and high < 2100_00_00 * scale for scale in (1, 10**6)):
+        return None
+    dates = read_dates(numbers, None)
+    return dates if dates.count() == numbers.count() else None
 
 
 def _scaled(cells: pl.Series, step: int, where: str) -> pl.Series:

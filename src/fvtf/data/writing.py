@@ -45,7 +45,9 @@ def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: Path | None
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
             draft.replace(path.resolve())
-    except OSError as error:
+    except (OSError, pl.exceptions.ComputeError) as error:
+        if not isinstance(error, OSError) and "os error" not in str(error):  # as Polars reports a full disk
+            raise
         raise ConfigError(f"{path} cannot be written ({error}). Free some space, or choose another --out.") from None
 
 
@@ -64,20 +66,14 @@ def _write_parquet(frames: Iterable[pl.DataFrame], draft: Path) -> None:
     parts = []
     for number, frame in enumerate(frames):
         parts.append(draft.with_name(str(number)))
-        try:
-            frame.write_parquet(parts[-1])
-        except pl.exceptions.ComputeError as error:  # how Polars reports a full disk
-            raise OSError(error) from error
+        frame.write_parquet(parts[-1])
     if len(parts) == 1:
         parts[0].replace(draft)
-        return
-    scans = [pl.scan_parquet(part, glob=False) for part in parts] or [pl.LazyFrame()]
-    try:
+    else:
+        scans = [pl.scan_parquet(part, glob=False) for part in parts] or [pl.LazyFrame()]
         pl.concat(scans, how="vertical_relaxed").sink_parquet(draft)
-    except pl.exceptions.ComputeError as error:
-        raise OSError(error) from error
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
-    """CSV has no lists: they are written as JSON, which `read_table`'s callers understand."""
+    """CSV has no lists: they are written as JSON, which is read back as a list."""
     return frame.with_columns(as_text(c) for c in frame if c.dtype.is_nested() or c.dtype in (pl.Binary, pl.Duration))

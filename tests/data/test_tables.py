@@ -1,0 +1,210 @@
+"""However a table is saved, it gives the clean file's data set or a message that names the cause."""
+
+import csv
+import gzip
+import io
+import random
+from datetime import datetime, timedelta
+
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+from polars.testing import assert_frame_equal
+
+from fvtf.data.dataset import Dataset
+from fvtf.data.tables import like, read_table
+from fvtf.errors import ConfigError, DataError
+
+HEADER = ["user_id", "item_id", "clicked", "timestamp", "device", "price"]
+_random = random.Random(0)
+ROWS = [
+    [
+        _random.choice(["007", "7", "NA", "Ünï"]),
+        _random.randrange(20),
+        _random.randrange(2),
+        datetime(2021, 3, 1) + timedelta(seconds=_random.randrange(3_000_000)),
+        _random.choice(["phone", "télé, big"]),
+        _random.randrange(300_000) / 100,
+    ]
+    for _ in range(60)
+]
+FRAME = pl.DataFrame(ROWS, HEADER, orient="row")
+
+
+def text(separator=",", end="\n", number=str, header=HEADER, rows=ROWS):
+    buffer = io.StringIO()
+    csv.writer(buffer, delimiter=separator, lineterminator=end).writerows(
+        [header, *([*row[:-1], number(row[-1])] for row in rows)]
+    )
+    return buffer.getvalue()
+
+
+def german(number):
+    return f"{number:,.2f} €".translate(str.maketrans(",.", ".,"))
+
+
+def save(folder, content, name="events.csv"):
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder / name
+
+
+def assert_clean(source, **options):
+    assert Dataset(source, **options).events.rows() == [
+        (user, str(item), label, (time - datetime(1970, 1, 1)) // timedelta(microseconds=1), device, price)
+        for user, item, label, time, device, price in ROWS
+    ]
+
+
+SAVED = {
+    "plain.csv": text(),
+    "tabs.tsv": text("\t"),
+    "bars.txt": text("|"),
+    "colons.dat": text("\t").replace("\t", "::"),
+    "decimal-commas.csv": text(";", number=lambda number: str(number).replace(".", ",")),
+    "euros.csv": text(";", number=german),
+    "dollars.csv": text(number=lambda number: f"${number:,.2f}"),
+    "bom-crlf.csv": "\ufeff" + text(end="\r\n"),
+    "old-mac.csv": text(end="\r"),
+    "blank-rows.csv": "\n" + text(end="\n\n") + ",,,,,\n   \n",
+    "title.csv": "Shop export, March\n\n" + text(),
+    "padded-title.csv": "Shop export;;;;;\nMade by:;Sam;;;;\n;;;;;\n" + text(";"),
+    "sep-line.csv": "sep=;\n" + text(";"),
+    "spaced-names.csv": text(header=[f" {name} " for name in HEADER]),
+    "spaced-cells.csv": text("\t").replace("télé, big", '"télé, big"').replace("\t", ", "),
+    "trailing-separators.csv": text(end=",\n"),
+    "joined-files.csv": text(rows=ROWS[:30]) + text(rows=ROWS[30:]),
+    "totals.csv": text() + "Total,,,,,91000\n",
+    "odd [name].csv": text(),
+    "index.csv": FRAME.to_pandas().to_csv(),
+    "packed.csv.gz": gzip.compress(text().encode()),
+    "lines.jsonl": FRAME.write_ndjson(),
+    "lines.jsonl.gz": gzip.compress(FRAME.write_ndjson().encode()),
+    "array.json": FRAME.write_json(),
+    "typed.parquet": FRAME.to_pandas().to_parquet(),
+    "typed.arrow": FRAME.write_ipc(None).getvalue(),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_every_way_of_saving_gives_the_same_events(tmp_path, name):
+    assert_clean(save(tmp_path, SAVED[name], name))
+
+
+def test_a_workbook_with_a_cover_sheet_and_a_title(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "events.xlsx", {"default_date_format": "dd/mm/yy hh:mm"}) as book:
+        book.add_worksheet().write(0, 0, "Read me")
+        sheet = book.add_worksheet()
+        for at, row in enumerate([["Clicks in March"], [], HEADER, *ROWS]):
+            sheet.write_row(at, 1, row)
+    assert_clean(tmp_path / "events.xlsx")
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda frame: frame,
+        pl.DataFrame.lazy,
+        pl.DataFrame.to_arrow,
+        pl.DataFrame.to_dicts,
+        pl.DataFrame.to_pandas,
+        lambda frame: frame.to_dict(as_series=False),
+        lambda frame: frame.to_pandas().astype(object),
+        lambda frame: frame.to_pandas().astype({"user_id": "category", "item_id": float, "clicked": bool}),
+        lambda frame: frame.to_pandas().set_index(["user_id", "item_id"]),
+    ],
+)
+def test_tables_in_memory(convert):
+    assert_clean(convert(FRAME))
+
+
+def test_results_come_back_as_the_callers_kind_of_frame():
+    assert isinstance(like(FRAME, Dataset(FRAME.to_pandas()).kind_of_frame), pd.DataFrame)
+    assert like(FRAME, FRAME.to_arrow()).equals(FRAME.to_arrow())
+    assert like(FRAME, "events.csv") is FRAME
+    assert like(FRAME, FRAME.to_dicts()) is FRAME
+
+
+def test_parts_of_different_types_in_a_folder_or_a_glob(tmp_path):
+    FRAME[:20].write_parquet(tmp_path / "part-0.parquet")
+    FRAME[20:40].cast({"item_id": pl.Float64}).write_parquet(tmp_path / "part-1.parquet")
+    FRAME[40:].write_csv(tmp_path / "part-2.csv")
+    save(tmp_path, "", "_SUCCESS")
+    assert_clean(tmp_path)
+    assert_clean(tmp_path / "part-*")
+    save(tmp_path, "item_id,title\n1,Chair\n", "stock.csv")
+    with pytest.raises(DataError, match=r"stock\.csv has the columns item_id, title"):
+        read_table(tmp_path)
+
+
+def test_partition_folders_are_columns(tmp_path):
+    FRAME.write_parquet(tmp_path / "log", partition_by="device")
+    for part in (tmp_path / "log").rglob("*.parquet"):
+        pl.read_parquet(part, hive_partitioning=False).drop("device").write_parquet(part)
+    assert_frame_equal(read_table(tmp_path / "log"), FRAME, check_row_order=False, check_column_order=False)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_other_encodings_need_the_option(tmp_path, encoding):
+    path = save(tmp_path, text().encode(encoding))
+    with pytest.raises(DataError, match=r"events\.csv is not UTF-8.*--encoding"):
+        Dataset(path)
+    assert_clean(path, encoding=encoding)
+    with pytest.raises(ConfigError, match="--encoding klingon"):
+        Dataset(path, encoding="klingon")
+
+
+def test_a_bad_byte_far_down_is_found_too(tmp_path):
+    with pytest.raises(DataError, match="--encoding"):
+        read_table(save(tmp_path, b"user,item\n" + b"1,2\n" * 50_000 + b"\xe9,3\n"))
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ('item,title\n1,5" nail\n2,6" nail\n3,Saw\n', [("1", '5" nail'), ("2", '6" nail'), ("3", "Saw")]),
+        ('item,title\n1,"Two\nlines, ""quoted"""\n2\n', [("1", 'Two\nlines, "quoted"'), ("2", None)]),
+        ("Export, March\nuser,item\n1,2\n", [("1", "2")]),
+        ("user item\n1 2\n3 4\n", [("1", "2"), ("3", "4")]),
+        ("user\nauth|1\nauth|2\n", [("auth|1",), ("auth|2",)]),
+        ("user id\nJo Li\nAl Wu\n", [("Jo Li",), ("Al Wu",)]),
+        ("sku,kind\n1,movie\n2,book\n", [("1", "movie"), ("2", "book")]),
+        ("item;tags\n1;a,b,c\n2;d,e,f\n", [("1", "a,b,c"), ("2", "d,e,f")]),
+    ],
+)
+def test_cells_that_look_like_structure(tmp_path, content, rows):
+    assert read_table(save(tmp_path, content)).rows() == rows
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "", "is empty"),
+        ("a.jsonl", "", "is empty"),
+        ("a.csv", "user,item\n", "has no rows"),
+        ("a.csv", "user,item\n1,2\n3,4,5\n6,7\n", "line 3: 3 cells, but the header has 2"),
+        ("a.csv", 'user,item\n1,2\n3,"4\n5,6\n7,8\n', "line 3: a quote"),
+        ("a.csv", 'user,item\n1,"2\n3,"4"\n5,6\n', "line 2: a quote"),
+        ("a.csv", "user,item,item\n1,2,3\n", "two columns named 'item'"),
+        ("a.csv", "1,2,1\n3,4,0\n", "add a header row"),
+        ("a.csv", "user,item\n1,9.78014E+12\n", "a spreadsheet has rounded"),
+        ("a.csv.gz", SAVED["packed.csv.gz"][:-30], "cannot be read"),
+        ("a.parquet", SAVED["typed.parquet"][:-30], "cannot be read"),
+        ("a.jsonl", '{"user": 1, "item": 2}\n{"user"', "cannot be read"),
+        ("a.xlsx", "not a workbook", "not a readable spreadsheet"),
+        ("a.zip", "PK", "Unpack it"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "bytes",
+)
+def test_a_faulty_file_is_refused_by_name(tmp_path, name, content, message):
+    with pytest.raises(DataError, match=f"{name}.*{message}"):
+        Dataset(save(tmp_path, content, name))
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [("no/such.csv", "no file"), (7, "not a table"), ({"user": [1, 2], "item": [1, 2, 3]}, "one length")],
+)
+def test_things_that_are_not_tables(source, message):
+    with pytest.raises(DataError, match=message):
+        read_table(source)

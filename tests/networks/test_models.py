@@ -1,0 +1,130 @@
+"""What every network owes, and the registry."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from fvtf import models
+from fvtf.errors import ConfigError
+from fvtf.metrics import auc
+from fvtf.training.loop import fit
+from fvtf.training.scoring import logits
+
+CPU = torch.device("cpu")
+NAMES = [name for name in models.NAMES if name != "fvtf-plus"]  # which works on signals, and has tests of its own
+WITH_PICTURES = ["fvtf", "mlfm", "vbpr", "dicm", "cmbf"]
+SPARE = {
+    "no pictures": {"pictures": False},
+    "only ids": {"features": False, "context": False, "pictures": False},
+    "only context": {"features": False, "ids": False},
+    "no fields": {"features": False, "ids": False, "context": False},
+    "one user and one item": {"users": 1, "items": 1},
+}
+
+
+def trained(log, name, recipe=(), **settings):
+    network = log.build(name, **settings)
+    fit(network, log.examples, None, network.recipe.model_copy(update=dict(recipe)), seed=0, device=CPU)
+    return network
+
+
+def auc_on(network, examples):
+    return auc(examples.rows.label, logits(network, examples, CPU))
+
+
+@pytest.fixture(scope="module", params=NAMES)
+def network(request, log):
+    return trained(log.take(slice(3000)), request.param, {"epochs": 2, "min_steps": 20})
+
+
+def test_finds_the_planted_signal(network, log):
+    assert auc_on(network, log.take(slice(3000, None)).examples) > 0.8
+
+
+def test_a_row_scores_the_same_alone(network, log):
+    alone = [logits(network, log.take(slice(row, row + 1)).examples, CPU)[0] for row in range(12)]
+    np.testing.assert_allclose(alone, logits(network, log.examples, CPU)[:12], atol=1e-5)
+
+
+def test_only_embedding_tables_depend_on_the_vocabulary(network, log):
+    tables = {f"{name}.weight" for name, part in network.named_modules() if type(part).__name__ == "FieldEmbedding"}
+    grown = type(network)(replace(log.shape, vocabulary=1009), network.Settings()).state_dict()
+    assert {name for name, weight in network.state_dict().items() if weight.shape != grown[name].shape} == tables
+
+
+@pytest.mark.parametrize("case", SPARE)
+@pytest.mark.parametrize("name", NAMES)
+def test_trains_and_scores_on_spare_data(make_log, name, case):
+    log = make_log(33, **SPARE[case])
+    log.examples.history[:] = -1
+    scores = logits(trained(log, name, {"epochs": 1}), log.examples, CPU)
+    assert scores.shape == (33,) and np.isfinite(scores).all()
+
+
+@pytest.mark.parametrize("name", WITH_PICTURES)
+def test_pictures_rank_new_items_and_shuffled_ones_do_not(make_log, name):
+    log = make_log(3000, by="pictures", items=3000)
+    old = log.examples.rows.item < 2400
+    network = trained(log.take(np.flatnonzero(old)), name, {"epochs": 2, "min_steps": 25})
+    new = log.take(np.flatnonzero(~old)).examples
+    assert auc_on(network, new) > 0.8
+    assert auc_on(network, replace(new, pictures=np.random.default_rng(1).permutation(new.pictures))) < 0.6
+
+
+@pytest.mark.parametrize(
+    ("settings", "sees_picture", "sees_history"),
+    [
+        ({}, True, True),
+        ({"fusion": "mlp"}, True, True),
+        ({"fusion": "self-attention", "layers": 1, "heads": 3, "dimension": 8}, True, True),
+        ({"visual_preference": False}, True, False),
+        ({"pictures": False}, False, False),
+    ],
+    ids=str,
+)
+def test_ablations_of_fvtf(log, settings, sees_picture, sees_history):
+    log = log.take(slice(200))
+    network, examples = trained(log, "fvtf", {"epochs": 1}, **settings), log.examples
+
+    def matters(**change):
+        return not np.allclose(
+            logits(network, examples, CPU), logits(network, replace(examples, **change), CPU), atol=1e-5
+        )
+
+    assert matters(pictures=-examples.pictures) == sees_picture
+    assert matters(history=examples.history[::-1]) == sees_history
+
+
+def test_an_unknown_model_lists_the_known():
+    with pytest.raises(ConfigError, match=r"deepfm.*--plugin"):
+        models.network_class("deep-fm")
+
+
+def test_a_plugin_trains_like_any_model(tmp_path, log, monkeypatch):
+    monkeypatch.setattr(models, "_registered", {})
+    (tmp_path / "mine.py").write_text(
+        "from fvtf.models import register\nfrom fvtf.models.lr import LR\n@register('mine')\nclass Mine(LR): pass"
+    )
+    models.load_plugin(tmp_path / "mine.py")
+    assert auc_on(trained(log, "mine"), log.examples) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        (None, "is not a file"),
+        ("x = 1", "registers no model"),
+        ("x = 1\nx / 0", "line 2: ZeroDivisionError"),
+        ("def (", "SyntaxError"),
+        ("from fvtf.models import register\nregister('fm')", "built-in"),
+        ("from fvtf.models import register\nregister('mine')(dict)", "subclass of"),
+        ("from fvtf.models import register\n@register\nclass Mine: pass", "needs the model's name"),
+    ],
+)
+def test_a_faulty_plugin_is_explained(tmp_path, code, message):
+    if code:
+        (tmp_path / "mine.py").write_text(code)
+    with pytest.raises(ConfigError, match=message):
+        models.load_plugin(tmp_path / "mine.py")
