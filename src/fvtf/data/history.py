@@ -1,0 +1,164 @@
+"""Who met what and when, grouped by user and in time order."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from fvtf.data.rows import Rows
+
+NEVER = np.iinfo(np.int64).min
+
+
+class Past(NamedTuple):
+    """The events of some users. Those of owner `n` are rows `start[n]` to `start[n + 1]`, oldest first.
+
+    Events that share a time are ordered by a hash, so neither row order nor item ids carry a signal.
+    """
+
+    start: np.ndarray  # [owners + 1] int64
+    item: np.ndarray  # int32
+    time: np.ndarray  # int64
+    label: np.ndarray  # int8
+
+    @staticmethod
+    def of(owner: np.ndarray, item: np.ndarray, time: np.ndarray, label: np.ndarray, owners: int) -> "Past":
+        order = event_order(owner, item, time, label)
+        start = _starts(np.bincount(owner, minlength=owners))
+        return Past(start, item[order].astype(np.int32), time[order].astype(np.int64), label[order].astype(np.int8))
+
+    @staticmethod
+    def empty(owners: int) -> "Past":
+        return Past(np.zeros(owners + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int64), np.zeros(0, np.int8))
+
+    @staticmethod
+    def concat(parts: Sequence["Past"]) -> "Past":
+        """The owners of all the parts, one after another."""
+        start = _starts(np.concatenate([part.counts for part in parts]))
+        return Past(start, *(np.concatenate(column) for column in zip(*(part[1:] for part in parts), strict=True)))
+
+    @property
+    def owners(self) -> int:
+        return len(self.start) - 1
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self.start[1:] - self.start[:-1]
+
+    @property
+    def owner(self) -> np.ndarray:
+        """Of each event."""
+        return np.repeat(np.arange(self.owners, dtype=np.int32), self.counts)
+
+    def places(self, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where each of `owners` starts once they stand alone, and their events' rows. A later owner has none."""
+        first, end = self.start[np.minimum(owners, self.owners)], self.start[np.minimum(owners + 1, self.owners)]
+        start = _starts(end - first)
+        return start, np.repeat(first - start[:-1], end - first) + np.arange(start[-1])
+
+    def take(self, owners: np.ndarray) -> "Past":
+        start, rows = self.places(owners)
+        return Past(start, self.item[rows], self.time[rows], self.label[rows])
+
+    def where(self, keep: np.ndarray) -> "Past":
+        return Past(_starts(keep)[self.start], self.item[keep], self.time[keep], self.label[keep])
+
+    def joined(self, other: "Past", *, repeats: bool = False) -> "Past":
+        """With the events of `other`, owner by owner. Those already held count once, unless `repeats`."""
+        if not len(other.item):
+            return self
+        if not repeats and len(self.item):
+            mine, theirs = (pl.DataFrame([past.owner, *past[1:]]) for past in (self, other))
+            new = theirs.with_row_index().join(mine, on=mine.columns, how="anti")["index"].to_numpy()
+            other = other.where(np.bincount(new, minlength=len(other.item)) > 0)
+        columns = zip((self.owner, *self[1:]), (other.owner, *other[1:]), strict=True)
+        owner, item, time, label = map(np.concatenate, columns)
+        return Past.of(owner, item, time, label, max(self.owners, other.owners))
+
+    def last_likes(self, owner: np.ndarray, time: np.ndarray | None, hidden: np.ndarray, count: int) -> np.ndarray:
+        """[N, count]: each row's latest liked items, newest first and padded with -1.
+
+        With times they are strictly earlier than the row. Without, they are any but the row's `hidden` item.
+        """
+        if not count:
+            return np.empty((len(owner), 0), np.int32)
+        likes = self.where(self.label > 0)
+        first, end = likes.start[owner], likes.start[owner + 1]
+        if time is None:  # each item once, so that at most one has to be skipped
+            fresh = np.diff(likes.item, prepend=-1).astype(bool) | np.diff(likes.owner, prepend=-1).astype(bool)
+            likes = likes.where(fresh)
+            first, end = likes.start[owner], likes.start[owner + 1]
+        elif len(likes.item):
+            end = _first_not_before(likes.time, first, end, time)
+        places = end[:, None] - np.arange(1, count + 2)
+        items = np.append(likes.item, np.int32(-1))[np.where(places >= first[:, None], places, -1)]
+        if time is not None:
+            return np.ascontiguousarray(items[:, :count])
+        skipped = np.logical_or.accumulate(items[:, :count] == hidden[:, None], axis=1)
+        return np.where(skipped, items[:, 1:], items[:, :count])
+
+
+class History:
+    """The past of all users, by their rows. Adding an event costs a pass over that user's events only."""
+
+    def __init__(self, past: Past, last_time: int | None = None) -> None:
+        self._base = past
+        self._changed: dict[int, Past] = {}
+        self.last_time = int(past.time.max(initial=NEVER)) if last_time is None else last_time
+
+    def of(self, users: np.ndarray) -> Past:
+        """A Past whose owner `n` is `users[n]`."""
+        past = self._base.take(users)
+        changed = [n for n, user in enumerate(users.tolist()) if user in self._changed] if self._changed else []
+        if not changed:
+            return past
+        owners = np.arange(len(users))
+        owners[changed] = len(users) + np.arange(len(changed))
+        return Past.concat([past, *(self._changed[users[n]] for n in changed)]).take(owners)
+
+    def whole(self, users: int) -> Past:
+        """The past of the first `users` rows, which is all of them."""
+        if self._changed or users != self._base.owners:
+            self._base, self._changed = self.of(np.arange(users)), {}
+        return self._base
+
+    def add(self, rows: Rows, *, repeats: bool) -> None:
+        """`repeats` says whether an event that is already held counts again."""
+        if not len(rows):
+            return
+        users, owner = np.unique(rows.user, return_inverse=True)
+        if len(users) > 100 + self._base.owners // 100:
+            size = max(self._base.owners, int(users[-1]) + 1, *(user + 1 for user in self._changed))
+            new = Past.of(rows.user, rows.item, rows.time, rows.label, size)
+            self._base = self.whole(size).joined(new, repeats=repeats)
+        else:
+            past = self.of(users).joined(Past.of(owner, rows.item, rows.time, rows.label, len(users)), repeats=repeats)
+            self._changed |= {user: past.take(np.array([n])) for n, user in enumerate(users.tolist())}
+        self.last_time = max(self.last_time, int(rows.time.max()))
+
+    def erase(self, user: int) -> None:
+        self._changed[user] = Past.empty(1)
+
+
+def event_order(owner: np.ndarray, item: np.ndarray, time: np.ndarray, label: np.ndarray) -> np.ndarray:
+    """The permutation that puts events as a Past has them."""
+    mixed = (item.astype(np.uint32) ^ time.astype(np.uint32)) * np.uint32(0x9E3779B1)
+    mixed = (mixed ^ (mixed >> 15)) * np.uint32(0x85EBCA6B)  # one to one for each time, so an item's events adjoin
+    keys = pl.DataFrame([owner, time, mixed, label])
+    return keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series().to_numpy()
+
+
+def _starts(counts: np.ndarray) -> np.ndarray:
+    start = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=start[1:])
+    return start
+
+
+def _first_not_before(times: np.ndarray, low: np.ndarray, high: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """A binary search for each row at once, each in its own range."""
+    while (wide := low < high).any():
+        middle = (low + high) // 2
+        earlier = wide & (times[np.minimum(middle, len(times) - 1)] < time)
+        low, high = np.where(earlier, middle + 1, low), np.where(earlier, high, middle)
+    return low
