@@ -1,0 +1,137 @@
+"""Lists in the caller's own ids: a request is checked, turned into rows, and answered in parts."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from os import PathLike
+from os.path import exists
+from typing import Any, get_args
+
+import numpy as np
+import polars as pl
+
+from fvtf.console import say
+from fvtf.data.entities import STRANGER
+from fvtf.data.reading import as_ids, read_ids
+from fvtf.data.schema import ITEM, USER, Entity
+from fvtf.data.tables import PARTS, SHEETS
+from fvtf.errors import ConfigError, DataError
+from fvtf.recommender.conditions import matching
+from fvtf.recommender.ranking import By, Exclude, neutral_context, top, with_liked
+from fvtf.recommender.scorer import Scorer
+from fvtf.recommender.trained import Trained
+
+__all__ = ["EVERYONE", "MAX_K", "By", "Exclude", "Request", "allowed_items", "check_k", "item_rows", "recommend"]
+
+EVERYONE: Any = object()  # in place of the users: all that the model knows
+MAX_K = 10_000
+PART = 2**16  # about so many items are shortlisted for one part
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `Recommender.recommend`."""
+
+    users: Any = None
+    k: int = 10
+    liked: Any = ()
+    where: str | None = None
+    candidates: Any = None
+    exclude: Exclude = "seen"
+    context: Mapping[str, Any] = field(default_factory=dict)
+    by: By = "relevance"
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        check_k(self.k)
+        for name, kind in (("exclude", Exclude), ("by", By)):
+            if getattr(self, name) not in get_args(kind):
+                raise ConfigError(f"{name} cannot be {getattr(self, name)!r}. Choose from {', '.join(get_args(kind))}.")
+
+
+def check_k(k: object) -> None:
+    if not isinstance(k, Integral) or not 1 <= int(k) <= MAX_K:
+        raise ConfigError(f"k must be a whole number from 1 to {MAX_K:,}, not {k!r}.")
+
+
+def recommend(model: Trained, request: Request, share: slice = slice(None)) -> Iterator[pl.DataFrame]:
+    """At least one frame of user, rank, item and score. A worker among several takes its `share` of the parts."""
+    scorer, k = model.scorer, min(request.k, len(model.scorer.items))
+    liked = item_rows(scorer, request.liked)
+    context = neutral_context(scorer, request.context)
+    allowed = allowed_items(scorer, request.where, request.candidates, request.encoding)
+    names, users = _users(scorer, request)
+    step = max(PART // (64 + 2 * k), 1)
+    firsts = range(0, max(len(users), 1), step)
+    whole = len(firsts) > 1 and scorer.as_given(ITEM, scorer.items.frame[ITEM]).dtype != pl.String
+    for first in firsts[share]:
+        part = users[first : first + step]
+        past = with_liked(scorer, scorer.history.of(part), [liked] * len(part) if len(liked) else [])
+        items, scores = top(
+            model, part, past, k, allowed=allowed, exclude=request.exclude, context=context, by=request.by
+        )
+        owner, place = np.nonzero(items >= 0)
+        ids = scorer.items.ids(items[owner, place])
+        ids = scorer.as_given(ITEM, ids) if whole or len(firsts) == 1 else ids
+        yield pl.DataFrame(
+            {USER: names.gather(first + owner), "rank": place + 1, ITEM: ids, "score": scores[owner, place]}
+        )
+
+
+def allowed_items(
+    scorer: Scorer, where: pl.Expr | str | None, candidates: Any = None, encoding: str | None = None
+) -> np.ndarray | None:
+    """The mask for `top`, or None where all items are allowed. `candidates` are ids, or a table with some."""
+    allowed = None if where is None else matching(scorer.items.frame, scorer.schema, where)
+    if candidates is None:
+        return allowed
+    ids = _ids(scorer, ITEM, candidates, encoding)
+    rows = scorer.items.rows(ids)
+    _count_unknown(ids, rows, "candidates are not in the catalogue, and are left out")
+    named = np.zeros(len(scorer.items), bool)
+    named[rows] = rows != STRANGER
+    return named if allowed is None else named & allowed
+
+
+def item_rows(scorer: Scorer, items: Any) -> np.ndarray:
+    """The rows of ids that must all be known."""
+    ids = _listed(items)
+    rows = scorer.items.rows(ids)
+    if len(unknown := np.flatnonzero(rows == STRANGER)):
+        raise DataError(f"The model knows no item {ids[unknown[0]]!r}. Check the id, or add the item first.")
+    return rows
+
+
+def _users(scorer: Scorer, request: Request) -> tuple[pl.Series, np.ndarray]:
+    """Their ids as the answer has them, and their rows. A visitor's id is null."""
+    if request.users is EVERYONE:
+        ids = scorer.users.frame[USER]
+        return scorer.as_given(USER, ids.drop_nulls()), ids.is_not_null().arg_true().to_numpy().astype(np.int32)
+    if request.users is None:
+        return scorer.as_given(USER, pl.Series([None], dtype=pl.String)), np.array([STRANGER], np.int32)
+    names = _ids(scorer, USER, request.users, request.encoding)
+    rows = scorer.users.rows(names)
+    _count_unknown(names, rows, "users are unknown, and get a stranger's list")
+    return scorer.as_given(USER, pl.Series(names, dtype=pl.String)), rows
+
+
+def _ids(scorer: Scorer, side: Entity, given: Any, encoding: str | None) -> list[str]:
+    """The distinct ids in a table, a collection or a lone id. A string is a path unless it is plainly an id."""
+    if isinstance(given, str):
+        named_like_a_file = given.lower().endswith((*PARTS, *SHEETS, ".txt", ".json", ".gz"))
+        table = not scorer.known(side, given.strip()) and (named_like_a_file or exists(given))
+    elif isinstance(given, list | tuple):
+        table = bool(given) and isinstance(given[0], Mapping)
+    else:
+        table = isinstance(given, PathLike | Mapping | pl.LazyFrame) or hasattr(given, "columns")
+    return read_ids(given, scorer.schema, side, encoding) if table else list(dict.fromkeys(_listed(given)))
+
+
+def _listed(ids: Any) -> list[str]:
+    ids = ids.to_pylist() if hasattr(ids, "to_pylist") else ids
+    return [] if isinstance(ids, tuple) and not ids else as_ids(ids if isinstance(ids, Iterable) else [ids])
+
+
+def _count_unknown(ids: list[str], rows: np.ndarray, what: str) -> None:
+    if len(unknown := np.flatnonzero(rows == STRANGER)):
+        say(f"{len(unknown):,} of {len(ids):,} {what}. The first is {ids[unknown[0]]!r}.")
