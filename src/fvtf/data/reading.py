@@ -22,21 +22,24 @@ from fvtf.errors import DataError
 __all__ = ["as_ids", "find_pictures", "picture_files", "read_entities", "read_events", "read_ids", "read_vectors"]
 
 
-def read_events(source: Source, schema: Schema, *, labelled: bool, encoding: str | None = None) -> pl.DataFrame:
+def read_events(
+    source: Source, schema: Schema, *, labelled: bool, encoding: str | None = None, timed: bool = True
+) -> pl.DataFrame:
     """The columns user, item, label and time, as far as the schema has them, and the context columns present.
 
-    Labelled events lose the rows that have no class, id or time. Otherwise every row stays, with nulls.
+    Labelled events lose the rows that have no class, id or, if `timed`, time. Otherwise every row stays, with nulls.
     """
     source = folder.ratings if (folder := movielens(source)) else source
-    return typed_events(read_table(source, encoding), schema, name_of(source, "events"), labelled=labelled)
+    table, where = read_table(source, encoding), name_of(source, "events")
+    return typed_events(table, schema, where, labelled=labelled, timed=timed)
 
 
-def typed_events(table: pl.DataFrame, schema: Schema, where: str, *, labelled: bool) -> pl.DataFrame:
+def typed_events(table: pl.DataFrame, schema: Schema, where: str, *, labelled: bool, timed: bool = True) -> pl.DataFrame:
     if not table.width:  # an empty list of rows
         table = pl.DataFrame(schema=dict.fromkeys(ROLES, pl.String))
     names = _role_columns(table.columns, schema, where)
     for role in ROLES if labelled else (USER, ITEM):
-        if role not in names and (original := getattr(schema, role)):
+        if role not in names and (timed or role != TIME) and (original := getattr(schema, role)):
             raise no_column(where, role, table.columns, f"Name it {' or '.join(map(repr, {original: 0, role: 0}))}.")
     columns = {role: id_column(table[names[role]], where) for role in (USER, ITEM)}
     if labelled:
@@ -46,7 +49,7 @@ def typed_events(table: pl.DataFrame, schema: Schema, where: str, *, labelled: b
         if schema.clock in table.columns and names.get(TIME) == schema.time:
             cells = with_clock(cells, table[schema.clock])
         columns[TIME] = read_times(cells, where, schema.time_unit, schema.day_first)
-    roles = list(columns)
+    roles = [role for role in columns if timed or role != TIME]
     for name, column in _features(table.columns, schema.context, set(names.values())).items():
         columns[column.name] = typed(table[name], column, where)
     events = pl.DataFrame(columns)
