@@ -4,11 +4,26 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.segment import Segment
 
-# Users' text is printed as it is, never read as markup.
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_CONTROLS = dict.fromkeys({*range(0x20), *range(0x7F, 0xA0)} - {ord("\n"), ord("\t")})
+
+
+class PlainConsole(Console):
+    """Users' text is printed as it is: never read as markup, and without the codes that would steer a terminal."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(markup=False, highlight=False, emoji=False, **options)
+
+    def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterator[Segment]:
+        for part in super().render(renderable, options):
+            yield part if part.control else Segment(part.text.translate(_CONTROLS), part.style)
+
+
+console = PlainConsole(stderr=True, soft_wrap=True)
 logger = logging.getLogger("fvtf")
 logger.setLevel(logging.INFO)
 

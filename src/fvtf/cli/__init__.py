@@ -1,0 +1,32 @@
+"""The `fvtf` command. Its modules import the library only inside a command, so that `--help` answers at once."""
+
+import atexit
+import os
+from collections.abc import Sequence
+
+from fvtf.errors import FvtfError
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run one command in this process, and give its exit status."""
+    try:
+        from fvtf.cli.app import app
+
+        app(arguments, prog_name="fvtf")
+    except SystemExit as end:
+        return int(end.code or 0)
+    except KeyboardInterrupt:
+        return 130
+    except (FvtfError, OSError) as error:
+        from fvtf.console import console
+
+        console.print(f"Error: {error}")
+        return 2
+    return 0
+
+
+def main() -> None:
+    status = 1
+    # Registered first, so it runs last. It skips the unloading of PyTorch, which outlasts a small command.
+    atexit.register(lambda: os._exit(status))
+    status = run()

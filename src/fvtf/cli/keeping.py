@@ -1,0 +1,92 @@
+"""The commands that keep a model in use: change its catalogue, look into it, serve it, export it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fvtf.cli.library import import_library, load
+from fvtf.cli.options import Device, Encoding, Images, Items, Json, Model, Users, Vectors, vector_files
+from fvtf.errors import ConfigError
+from fvtf.extras import needs_extra
+
+
+def add(
+    model: Model,
+    items: Items = None,
+    users: Users = None,
+    images: Images = None,
+    vectors: Vectors = None,
+    events: Annotated[Path | None, Option(metavar="FILE", help="Events, which count as history at once.")] = None,
+    encoding: Encoding = None,
+    device: Device = "auto",
+) -> None:
+    """Insert or change items, users, pictures and events.
+
+    They take effect at once, with no training.
+    """
+    if not (items or users or images or vectors or events):
+        raise ConfigError("There is nothing to add. Give --items, --users, --images, --vectors or --events.")
+    files, loaded = vector_files(vectors), load(model, device, live=True)
+    *earlier_items, last_items = items or [None]
+    *earlier_users, last_users = users or [None]
+    for table in earlier_items:
+        _tell("Added", loaded.add(items=table, encoding=encoding))
+    for table in earlier_users:
+        _tell("Added", loaded.add(users=table, encoding=encoding))
+    _tell(
+        "Added",
+        loaded.add(items=last_items, users=last_users, images=images, vectors=files, events=events, encoding=encoding),
+    )
+
+
+def remove(
+    model: Model,
+    item: Annotated[list[str] | None, Option(metavar="ID", help="An item to delist. Repeatable.")] = None,
+    user: Annotated[list[str] | None, Option(metavar="ID", help="A user to erase. Repeatable.")] = None,
+) -> None:
+    """Delist items, or erase what is stored about users."""
+    if not (item or user):
+        raise ConfigError("There is nothing to remove. Give --item ID or --user ID.")
+    _tell("Removed", load(model, "cpu", live=True).remove(items=item or (), users=user or ()))
+
+
+def info(model: Model, as_json: Json = False) -> None:
+    """Show what a model is, knows and measured."""
+    from fvtf.cli import output
+
+    output.give(load(model, "cpu").info(), output.outline, as_json)
+
+
+def serve(
+    model: Model,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="The port.")] = 8000,
+    token: Annotated[
+        str | None, Option(envvar="FVTF_TOKEN", metavar="SECRET", help="The bearer token that requests must carry.")
+    ] = None,
+    device: Device = "auto",
+) -> None:
+    """Serve the HTTP API and the web page."""
+    import_library()
+    with needs_extra("serve"):
+        from fvtf import serving
+
+    serving.serve(model, host, port, token=token, device=device)
+
+
+def export(model: Model, out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")]) -> None:
+    """Write ONNX files that score without PyTorch."""
+    import_library()
+    with needs_extra("export"):
+        from fvtf.export import export
+
+    export(load(model, "cpu"), out)
+
+
+def _tell(verb: str, counts: Mapping[str, int]) -> None:
+    from fvtf.console import say
+
+    parts = [f"{count:,} {name.removesuffix('s') if count == 1 else name}" for name, count in counts.items() if count]
+    say(f"{verb} {', '.join(parts) or 'nothing'}.")

@@ -1,0 +1,40 @@
+"""The way from a command into the library."""
+
+import functools
+import gc
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import fvtf
+
+if TYPE_CHECKING:
+    from fvtf.recommender.api import Recommender
+
+
+@functools.cache
+def import_library() -> None:
+    """PyTorch makes countless objects as it loads. Few are garbage, so the collector is kept off them."""
+    gc.disable()
+    try:
+        importlib.import_module("fvtf.recommender.api")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def load(path: Path, device: str = "auto", *, live: bool = False) -> "Recommender":
+    import_library()
+    return fvtf.load(path, device=device, live=live)
+
+
+@contextmanager
+def together(device: str) -> Iterator[bool]:
+    """Work with torchrun's other workers, if there are any. Yields whether this one writes the results."""
+    import_library()
+    from fvtf.training import workers
+
+    with workers.join(device):
+        yield workers.rank() == 0

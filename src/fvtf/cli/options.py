@@ -1,0 +1,49 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fvtf import config
+from fvtf.errors import ConfigError
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model folder.")]
+Events = Annotated[
+    Path, Argument(metavar="EVENTS", help="A file, a folder of parts, a quoted pattern, or a MovieLens folder.")
+]
+Results = Annotated[
+    Path | None, Option("--out", metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl file. Else standard output.")
+]
+Items = Annotated[list[Path] | None, Option(metavar="FILE", help="A table of item features. Repeatable.")]
+Users = Annotated[list[Path] | None, Option(metavar="FILE", help="A table of user features. Repeatable.")]
+Images = Annotated[Path | None, Option(metavar="DIR", help="A folder of pictures, each named after its item.")]
+Vectors = Annotated[
+    list[str] | None, Option(metavar="NAME=FILE", help="Item vectors in Parquet, .npz or .npy. Repeatable.")
+]
+History = Annotated[Path | None, Option(metavar="EVENTS", help="More past events, known for this call only.")]
+Liked = Annotated[list[str] | None, Option(metavar="ID", help="An item to add to the user's past. Repeatable.")]
+Circumstances = Annotated[
+    list[str] | None, Option("--context", metavar="KEY=VALUE", help="The value of a context column. Repeatable.")
+]
+Length = Annotated[int, Option("-k", min=1, metavar="N", help="The length of a list.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="Of text files that are not UTF-8, such as cp1252.")]
+Device = Annotated[config.Device, Option(help="Where to compute.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def assignments(option: str, given: Iterable[str] | None, example: str) -> dict[str, str]:
+    """The values of a repeated option of the form KEY=VALUE."""
+    found: dict[str, str] = {}
+    for text in given or ():
+        key, equals, value = text.partition("=")
+        if not (equals and (key := key.strip())):
+            raise ConfigError(f"{option} {text} needs a name and a value, as in {option} {example}.")
+        if found.setdefault(key, value) != value:
+            raise ConfigError(f"{option} gives {key} two values, {found[key]!r} and {value!r}. Give it once.")
+    return found
+
+
+def vector_files(given: Iterable[str] | None) -> dict[str, str]:
+    return assignments("--vectors", given, "audio=audio.parquet")

@@ -1,0 +1,58 @@
+"""The commands that change weights."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import fvtf
+from fvtf.cli.library import load, together
+from fvtf.cli.options import Device, Encoding, Model
+from fvtf.cli.plan import Plan, takes_plan
+from fvtf.config import Config
+from fvtf.models import NAMES, network_class
+
+if TYPE_CHECKING:
+    from fvtf.recommender.api import Recommender
+
+
+@takes_plan
+def train(
+    plan: Plan,
+    *,
+    out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
+    model: Annotated[
+        str | None, Option(metavar="NAME", help=f"One of {', '.join(NAMES)}, or a plugin's.  [default: {NAMES[0]}]")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from where an interrupted run stopped.")] = False,
+) -> None:
+    """Train a model on events, and save it.
+
+    The roles and kinds of the columns are inferred, and printed before training starts.
+    """
+    if model is not None:
+        plan.settings["model"] = model
+    train_into(plan, out, resume)
+
+
+def train_into(plan: Plan, out: Path, resume: bool = False) -> "Recommender":
+    with together(plan.device):
+        from fvtf.console import say
+        from fvtf.recommender.store import check_destination
+
+        check_destination(out)
+        network_class(Config.parse(plan.settings).model)
+        model = fvtf.train(plan.read(), out=out, resume=resume, **plan.settings)
+        say(f"Saved the model in {out}.")
+        return model
+
+
+def update(
+    model: Model,
+    events: Annotated[Path | None, Argument(metavar="EVENTS", help="New events.")] = None,
+    encoding: Encoding = None,
+    device: Device = "auto",
+) -> None:
+    """Train further, on new events and on those added since."""
+    with together(device) as first:
+        load(model, device, live=first).update(events, encoding=encoding)
