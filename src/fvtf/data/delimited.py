@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TextIO
 import polars as pl
 
 from fvtf.console import say
-from fvtf.data.roles import plain, usual_names
+from fvtf.data.roles import NO_HEADER, looks_like_data, plain, usual_names
 from fvtf.data.schema import ITEM, USER
 from fvtf.errors import DataError
 
@@ -175,6 +175,7 @@ def _named(cells: pl.DataFrame, header: Sequence[str], path: Path) -> pl.DataFra
     for at, (name, column) in enumerate(zip(header, cells, strict=True)):
         if name := " ".join(name.split()) or (f"Unnamed: {at}" if column.count() else ""):
             if name in columns and not column.equals(columns[name]):
-                raise DataError(f"{path} has two columns named {name!r}. Rename or remove one.")
+                fix = NO_HEADER if looks_like_data(header) else "Rename or remove one."
+                raise DataError(f"{path} has two columns named {name!r}. {fix}")
             columns[name] = column
     return pl.DataFrame(columns)

@@ -11,9 +11,10 @@ import polars as pl
 from fvtf.errors import DataError
 
 
-def as_ids(values: Iterable[Any]) -> list[str]:
+def as_ids(values: Any) -> list[str]:
     """7, 7.0 and "7" are one id; "007" and "7.0" are others."""
-    ids = id_column(series_of([values] if isinstance(values, str) else values), "the ids")
+    several = isinstance(values, Iterable) and not isinstance(values, str)
+    ids = id_column(series_of(values if several else [values]), "the ids")
     if ids.has_nulls():
         raise DataError(f"Id number {ids.is_null().arg_true()[0] + 1} is empty. Leave it out.")
     return ids.to_list()
@@ -72,7 +73,7 @@ def series_of(values: Any) -> pl.Series:
             [None if cell is None else cell if isinstance(cell, np.ndarray) else list(cell) for cell in cells]
         )
     if len(types) <= 1:
-        with suppress(OverflowError):  # integers too long for any integer type
+        with suppress(OverflowError, TypeError):  # integers too long for any integer type
             if (column := pl.Series(cells)).dtype != pl.Object:
                 return column
     return pl.Series([_text(cell) for cell in cells], dtype=pl.String)

@@ -157,8 +157,13 @@ def _separator(text: pl.Series) -> str | None:
             continue
         values = parts.explode().str.strip_chars()
         short = _share(values.str.len_chars() <= (40 if separator.isascii() else 8)) > 0.9
-        common = _share(parts.list.len() > 1) > 0.5 and separator == "|"
-        if short and (common or values.n_unique() < 0.7 * len(values)) and _share(parts.list.len() > 1) > 0.005:
+        recurring = values.n_unique() < 0.7 * len(values)
+        if separator == "|":
+            listed = recurring or _share(parts.list.len() > 1) > 0.5
+        else:  # "Home, Garden" is one category, unless its parts also stand in other cells
+            mixed = parts.unique().explode().str.strip_chars().is_duplicated().any()
+            listed = recurring and mixed and _share(values.str.count_matches(" ") < 4) > 0.9
+        if short and listed and _share(parts.list.len() > 1) > 0.005:
             return separator
     return None
 

@@ -15,6 +15,7 @@ def _keys(nouns: str) -> list[set[str]]:
     return [tiers[0] | {"id" + noun for noun in nouns.split()}, tiers[1]]
 
 
+NO_HEADER = "The first row looks like data: add a header row that names the columns."
 _PEOPLE = "customer cust client visitor member account reader viewer listener shopper buyer reviewer player person"
 _THINGS = "product prod movie film book article video song track ad news listing content game recipe post offer goods"
 # For each role, tiers of plain names. A name in an earlier tier wins; two in one tier are a question for the user.
@@ -70,9 +71,12 @@ def find_role(columns: Sequence[str], role: str, where: str) -> str | None:
     return tiers[0][0] if tiers else None
 
 
+def looks_like_data(header: Iterable[str]) -> bool:
+    return any(re.fullmatch(r"[\d.]+", name) for name in header)
+
+
 def no_column(where: str, role: str, columns: Sequence[str], fix: str) -> DataError:
-    if any(re.fullmatch(r"[\d.]+", column) for column in columns):
-        fix = "The first row looks like data: add a header row that names the columns."
+    fix = NO_HEADER if looks_like_data(columns) else fix
     shown = ", ".join(column[:60] for column in columns[:40]) or "none"
     return DataError(f"{where} has no {role} column. Its columns are: {shown}. {fix}")
 

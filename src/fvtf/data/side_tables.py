@@ -8,7 +8,7 @@ import polars as pl
 from fvtf.console import say
 from fvtf.data.ids import id_column
 from fvtf.data.roles import no_column, plain, spelled, usual_names
-from fvtf.data.schema import Entity, Schema
+from fvtf.data.schema import USER, Entity, Schema
 from fvtf.data.tables import path_of
 from fvtf.errors import DataError
 
@@ -18,7 +18,8 @@ def key_names(columns: Collection[str], schema: Schema, side: Entity) -> list[st
     names = [spelled(columns, name) for name in (*schema.keys(side), side)]
     names += [name for tier in usual_names(columns, side) for name in tier]
     names += [name for name in columns if plain(name) in ("id", "ids", "key")]
-    return [name for name in dict.fromkeys(names) if name]
+    features = {column.source or column.name for column in (schema.users if side == USER else schema.items)}
+    return sorted(filter(None, dict.fromkeys(names)), key=features.__contains__)
 
 
 def find_key(table: pl.DataFrame, schema: Schema, side: Entity, where: str, known: pl.Series | None = None) -> str:
