@@ -45,10 +45,14 @@ class Entities:
         return self._frame
 
     def records(self, rows: np.ndarray) -> pl.DataFrame:
-        return self._gather(rows, np.flatnonzero([row in self._latest for row in rows.tolist()] if self._latest else []))
+        return self._gather(
+            rows, np.flatnonzero([row in self._latest for row in rows.tolist()] if self._latest else [])
+        )
 
     def ids(self, rows: np.ndarray) -> pl.Series:
-        return self.frame[self.key].gather(rows) if len(rows) > FEW or not self._latest else self.records(rows)[self.key]
+        return (
+            self.frame[self.key].gather(rows) if len(rows) > FEW or not self._latest else self.records(rows)[self.key]
+        )
 
     def rows(self, ids: pl.Series | Sequence[str | None]) -> np.ndarray:
         """int32, with STRANGER for an id that is unknown or null."""
@@ -67,7 +71,9 @@ class Entities:
         ids = table[self.key].to_list()
         rows = np.array([self._index.get(name, STRANGER) for name in ids], np.int32)
         given = table.select(name for name in table.columns if name in self._frame.columns)
-        records = self.records(rows).with_columns(given.cast({name: self._frame.schema[name] for name in given.columns}))
+        records = self.records(rows).with_columns(
+            given.cast({name: self._frame.schema[name] for name in given.columns})
+        )
         new = np.flatnonzero(rows == STRANGER)
         rows[new] = self._size + np.arange(len(new))
         self._grow(len(new))

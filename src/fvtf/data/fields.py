@@ -56,7 +56,7 @@ class Vocabulary:
         """Add the id column `key`, if any, and the columns that can be fields. `table` holds training rows only."""
         specs: list[dict] = [{"name": key, "kind": "id"}] if key else []
         for column in columns:
-            cells = table[column.name]
+            cells = table.get_column(column.name, default=pl.Series())
             if column.kind == "numeric":
                 quantiles = np.quantile(cells.drop_nulls().to_numpy() if cells.count() else 0, np.linspace(0, 1, 33))
                 specs.append({"name": column.name, "kind": "numeric", "quantiles": quantiles.tolist()})

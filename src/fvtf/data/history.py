@@ -64,14 +64,19 @@ class Past(NamedTuple):
     def where(self, keep: np.ndarray) -> "Past":
         return Past(_starts(keep)[self.start], self.item[keep], self.time[keep], self.label[keep])
 
+    def holds(self, owner: np.ndarray, item: np.ndarray, time: np.ndarray, label: np.ndarray) -> np.ndarray:
+        """Whether each of these events is among them."""
+        theirs = pl.DataFrame([owner.astype(np.int32), item, time, label])
+        mine = pl.DataFrame([self.owner, *self[1:]]).filter(self.time >= time.min(initial=-NEVER - 1))
+        held = theirs.with_row_index().join(mine, on=mine.columns, how="semi")["index"].to_numpy()
+        return np.bincount(held, minlength=len(item)) > 0
+
     def joined(self, other: "Past", *, repeats: bool = False) -> "Past":
         """With the events of `other`, owner by owner. Those already held count once, unless `repeats`."""
         if not len(other.item):
             return self
         if not repeats and len(self.item):
-            mine, theirs = (pl.DataFrame([past.owner, *past[1:]]) for past in (self, other))
-            new = theirs.with_row_index().join(mine, on=mine.columns, how="anti")["index"].to_numpy()
-            other = other.where(np.bincount(new, minlength=len(other.item)) > 0)
+            other = other.where(~self.holds(other.owner, *other[1:]))
         columns = zip((self.owner, *self[1:]), (other.owner, *other[1:]), strict=True)
         owner, item, time, label = map(np.concatenate, columns)
         return Past.of(owner, item, time, label, max(self.owners, other.owners))
@@ -136,6 +141,10 @@ class History:
             past = self.of(users).joined(Past.of(owner, rows.item, rows.time, rows.label, len(users)), repeats=repeats)
             self._changed |= {user: past.take(np.array([n])) for n, user in enumerate(users.tolist())}
         self.last_time = max(self.last_time, int(rows.time.max()))
+
+    def holds(self, rows: Rows) -> np.ndarray:
+        users, owner = np.unique(rows.user, return_inverse=True)
+        return self.of(users).holds(owner, rows.item, rows.time, rows.label)
 
     def erase(self, user: int) -> None:
         self._changed[user] = Past.empty(1)

@@ -27,7 +27,9 @@ def split(data: Dataset, kind: Split | None, seed: int) -> Parts:
     """8:1:1, by time where there is one unless `kind` says otherwise."""
     events = data.events
     if len(events) < MIN_EVENTS:
-        raise DataError(f"{len(events)} events are too few to train on and to check the result. Give {MIN_EVENTS} or more.")
+        raise DataError(
+            f"{len(events)} events are too few to train on and to check the result. Give {MIN_EVENTS} or more."
+        )
     if data.valid is not None:
         if kind:
             raise ConfigError("--valid and --split each choose the validation events. Give one of them.")
@@ -58,7 +60,9 @@ def assign(events: pl.DataFrame, kind: Split, seed: int) -> np.ndarray:
         keys = [name for name in (USER, ITEM, TIME) if name in events]
         group = events.select(pl.struct(keys).rank("dense")).to_series().to_numpy() - 1
     groups = int(group.max()) + 1
-    return np.searchsorted([0.8 * groups, 0.9 * groups], random.permutation(groups), side="right").astype(np.int8)[group]
+    return np.searchsorted([0.8 * groups, 0.9 * groups], random.permutation(groups), side="right").astype(np.int8)[
+        group
+    ]
 
 
 def _cuts(times: np.ndarray) -> np.ndarray:

@@ -117,7 +117,9 @@ class Recommender:
         return like(frame, source)
 
 
-def train(data: Dataset | Source, *, out: str | Path | None = None, resume: bool = False, **settings: Any) -> Recommender:
+def train(
+    data: Dataset | Source, *, out: str | Path | None = None, resume: bool = False, **settings: Any
+) -> Recommender:
     """Fit a model. The settings are those of `fvtf.config.Config`, such as model, seed, effort and split.
 
     With `out` the model is saved there, and an interrupted run can `resume`.

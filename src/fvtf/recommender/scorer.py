@@ -85,20 +85,25 @@ class Scorer:
 
         `table` is `content.encoded`, with distinct ids. A column that it lacks keeps its values.
         """
-        entities, content = self.side(side), self.content[side]
+        entities = self.side(side)
         rows = entities.put(table)
+        self.rewrite(side, rows, entities.records(rows).with_columns(c for c in table if c.name.startswith(ENCODED)))
+        entities["listed"][rows] = True
+        return rows
+
+    def rewrite(self, side: Entity, rows: np.ndarray, table: pl.DataFrame) -> None:
+        """Make the arrays of these rows agree with `table`, which has all the fields and any of the modalities."""
+        entities, content = self.side(side), self.content[side]
         before = self.taste.expected(entities, rows) if self.taste else None
-        entities["codes"][rows], entities["weights"][rows] = self.vocabulary.encode(side, entities.records(rows))
+        entities["codes"][rows], entities["weights"][rows] = self.vocabulary.encode(side, table)
         for number, modality in enumerate(content.modalities):
             if ENCODED + modality.name in table:
                 cells = table[ENCODED + modality.name]
                 entities["content"][rows, content.spans[number]] = content.components(number, cells)
                 if number == content.picture and entities["pictures"].shape[1]:
                     entities["pictures"][rows] = content.whole(number, cells)
-        entities["listed"][rows] = True
         if self.taste and before is not None:
             self.taste.follow(entities, rows, before)
-        return rows
 
     def gather(self, events: pl.DataFrame, extra: pl.DataFrame | None = None) -> tuple[Rows, np.ndarray, Past]:
         """What `probabilities` takes, for typed events. `extra` are labelled events that count for this call."""

@@ -53,7 +53,9 @@ class Trained:
         arrays |= prefixed("history", scorer.history.whole(len(scorer.users))._asdict())
         tables = {"values": scorer.vocabulary.values}
         for side in SIDES:
-            arrays |= prefixed(side, scorer.side(side).arrays) | prefixed(f"{side}_content", scorer.content[side].arrays)
+            arrays |= prefixed(side, scorer.side(side).arrays) | prefixed(
+                f"{side}_content", scorer.content[side].arrays
+            )
             tables[f"{side}s"] = scorer.side(side).frame
         if self.untrained:
             tables["untrained"] = pl.concat(self.untrained, how="diagonal")

@@ -1,0 +1,146 @@
+"""Training, from a data set to a model that is ready to be asked."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from fvtf.config import Config
+from fvtf.console import say
+from fvtf.data.dataset import Dataset
+from fvtf.data.history import Past
+from fvtf.data.rows import Rows
+from fvtf.data.sampling import with_negatives
+from fvtf.data.splits import Parts, split
+from fvtf.metrics import auc, log_loss, user_auc
+from fvtf.models import network_class
+from fvtf.recommender import lessons, tables, updating
+from fvtf.recommender.calibration import Calibration, sigmoid
+from fvtf.recommender.evaluating import click_measures, describe
+from fvtf.recommender.lessons import recipe_of
+from fvtf.recommender.reaching import fit_reach
+from fvtf.recommender.scorer import Scorer
+from fvtf.recommender.trained import Trained
+from fvtf.recommender.worth import describe_worth, modality_worth
+from fvtf.taste.learning import Learner
+from fvtf.training import loop
+from fvtf.training.batches import Examples
+from fvtf.training.scoring import logits
+
+MAX_VALID = 200_000  # rows that steer stopping and calibration
+
+
+class Fitted(NamedTuple):
+    scorer: Scorer
+    curve: loop.Curve
+    valid: Examples
+    learner: Learner | None
+
+
+def fit(data: Dataset, config: Config, checkpoint: Path | None = None) -> Trained:
+    started = time.perf_counter()
+    recipe_of(config)
+    say(data.summary())
+    parts = split(data, config.split, config.seed)
+    how = f"Split {parts.kind}" if parts.kind else "With the given validation events"
+    say(f"\n{how}: {len(parts.train):,} to train on, {len(parts.valid):,} to validate, {len(parts.test):,} to test.")
+    scorer, curve, valid, learner = _fit(data, parts, config, checkpoint)
+    report: dict[str, Any] = {"frames": data.kind_of_frame.value, "split": parts.kind, "curve": curve}
+    report["valid"] = _measured(scorer, valid)
+    report["worth"] = modality_worth(scorer, learner, valid) if learner else []
+    del learner
+    if parts.kind:
+        report["test"] = _measured(scorer, _held_out(scorer, parts.test, parts.kind == "time"))
+        scorer.history.add(scorer.code(parts.test), repeats=True)
+        updating.learn(scorer, pl.concat([parts.valid, parts.test]))
+    reach = fit_reach(scorer, None if parts.kind else scorer.code(parts.valid))
+    report["seconds"] = time.perf_counter() - started
+    _tell(scorer, report)
+    return Trained(scorer, reach, report)
+
+
+def fit_scorer(data: Dataset, parts: Parts, config: Config) -> tuple[Scorer, loop.Curve]:
+    """Train and calibrate. The history then holds the training and the validation events."""
+    return _fit(data, parts, config, None)[:2]
+
+
+def held_out_scores(scorer: Scorer, parts: Parts) -> np.ndarray:
+    """Of the test events. After a split by time each also sees the test events before it, as it would in use."""
+    return scorer.probabilities(*scorer.gather(parts.test, parts.test if parts.kind == "time" else None))
+
+
+def _fit(data: Dataset, parts: Parts, config: Config, checkpoint: Path | None) -> Fitted:
+    recipe, random = recipe_of(config), np.random.default_rng(config.seed)
+    scorer = tables.untrained(data, parts.train, config)
+    train = scorer.code(parts.train)
+    scorer.history.add(train, repeats=True)
+    signals, learner, by_signals = None, None, network_class(config.model).uses_signals
+    lesson = lessons.lesson_of(scorer, train, lessons.MAX_ROWS[config.effort] if by_signals else None, random)
+    del train
+    if by_signals:
+        say("Fitting a belief to each user and item.")
+        learner, timed, labelled = lessons.learner_of(scorer, random), bool(data.schema.time), bool(data.schema.label)
+        until = scorer.history.last_time
+        scorer.taste, signals = learner.fit(lesson, config.effort, timed=timed, until=until, labelled=labelled)
+    scorer.build_network()
+    examples = scorer.examples(lesson.rows, lesson.owner, lesson.past, lesson.hidden, signals)
+    scorer.history.add(scorer.code(parts.valid), repeats=True)
+    valid = _held_out(scorer, parts.valid, False)
+    options = {"seed": config.seed, "device": scorer.device, "checkpoint": checkpoint}
+    curve = loop.fit(scorer.network, examples, _validation(scorer, valid), recipe, **options)  # type: ignore[arg-type]
+    raw = logits(scorer.network, valid, scorer.device)
+    scorer.calibration = Calibration.fit(raw, *scorer.novelty(valid.rows), valid.rows.label)
+    return Fitted(scorer, curve, valid, learner)
+
+
+def _held_out(scorer: Scorer, events: pl.DataFrame, as_history: bool) -> Examples:
+    """The events, or those of a sample of the users, ready to be scored. Clicks alone get drawn negatives."""
+    random = np.random.default_rng([scorer.config.seed, 2])
+    rows: Rows = scorer.code(events)
+    if len(rows) > MAX_VALID and (some := (random.random(len(scorer.users)) < MAX_VALID / len(rows))[rows.user]).any():
+        rows = rows.take(some)
+    users, owner = np.unique(rows.user, return_inverse=True)
+    past, hidden = scorer.history.of(users), rows.item
+    if as_history:
+        past = past.joined(Past.of(owner, rows.item, rows.time, rows.label, len(users)))
+    if not scorer.schema.label:
+        rows, parent = with_negatives(rows, scorer.config.negatives, np.union1d(lessons.pool(scorer), hidden), random)
+        owner, hidden = owner[parent], hidden[parent]
+    return scorer.examples(rows, owner, past, hidden)
+
+
+def _validation(scorer: Scorer, valid: Examples) -> Callable[[], dict[str, Any]]:
+    """The first measure steers. For clicks alone it is how well each user's clicks are ranked among drawn items."""
+    rows = valid.rows
+
+    def validate() -> dict[str, Any]:
+        scores = logits(scorer.network, valid, scorer.device)
+        if not scorer.schema.label:
+            return {"valid_user_auc": user_auc(rows.user, rows.label, scores)}
+        return {"valid_auc": auc(rows.label, scores), "valid_logloss": log_loss(rows.label, sigmoid(scores))}
+
+    return validate
+
+
+def _measured(scorer: Scorer, examples: Examples) -> dict[str, Any]:
+    raw = logits(scorer.network, examples, scorer.device)
+    return click_measures(scorer, examples.rows, scorer.calibration(raw, *scorer.novelty(examples.rows)))
+
+
+def _tell(scorer: Scorer, report: dict[str, Any]) -> None:
+    if "test" in report:
+        earlier = ", each seeing the events before it" if report["split"] == "time" else ""
+        say(f"\nOn the test events{earlier}, before a last short pass took in the validation and test events:")
+    else:
+        say("\nOn the validation events, which also steered stopping and calibration:")
+    say(describe(report.get("test", report["valid"])))
+    if not scorer.schema.label:
+        say(
+            f"The log holds clicks alone, so each was set against {scorer.config.negatives} items drawn at random. "
+            "The scores are relative: they rank items, and are not chances of a click."
+        )
+    if report["worth"]:
+        say(describe_worth(report["worth"]))

@@ -1,0 +1,35 @@
+"""Scores for a table of pairs."""
+
+import numpy as np
+import polars as pl
+
+from fvtf.console import say
+from fvtf.data.entities import STRANGER
+from fvtf.data.reading import read_events, typed_events
+from fvtf.data.rows import Rows
+from fvtf.data.tables import Source, name_of, read_table
+from fvtf.errors import DataError
+from fvtf.recommender.scorer import Scorer
+
+
+def predict(scorer: Scorer, pairs: Source, history: Source | None, encoding: str | None) -> pl.DataFrame:
+    table, where = read_table(pairs, encoding), name_of(pairs, "pairs")
+    if "score" in table:
+        raise DataError(f"{where} already has a column 'score', which the result would replace. Rename or drop it.")
+    events = typed_events(table, scorer.schema, where, labelled=False)
+    rows, owner, past = scorer.gather(events, read_history(scorer, history, encoding))
+    count_strangers(rows)
+    scores = pl.Series("score", scorer.probabilities(rows, owner, past))
+    return table.with_columns(scores) if table.width else scores.to_frame()
+
+
+def read_history(scorer: Scorer, history: Source | None, encoding: str | None) -> pl.DataFrame | None:
+    return None if history is None else read_events(history, scorer.schema, labelled=True, encoding=encoding)
+
+
+def count_strangers(rows: Rows) -> None:
+    users, items = np.count_nonzero(rows.user == STRANGER), np.count_nonzero(rows.item == STRANGER)
+    if users or items:
+        say(
+            f"Of {len(rows):,} rows, {users:,} have an unknown user and {items:,} an unknown item, scored as strangers."
+        )

@@ -1,0 +1,94 @@
+"""More training, from where a model stands."""
+
+import time
+from typing import Any
+
+import numpy as np
+import polars as pl
+import torch
+
+from fvtf.console import say
+from fvtf.data.entities import STRANGER
+from fvtf.data.reading import read_events
+from fvtf.data.tables import Source
+from fvtf.nn.fields import FieldEmbedding
+from fvtf.recommender import lessons, tables
+from fvtf.recommender.reaching import refresh_reach
+from fvtf.recommender.scorer import Scorer
+from fvtf.recommender.trained import Trained
+from fvtf.training import loop
+
+
+def update(model: Trained, source: Source | None, encoding: str | None) -> dict[str, Any]:
+    """Gives the numbers of events learned and of users and items that are new."""
+    started, scorer = time.perf_counter(), model.scorer
+    parts, sizes = list(model.untrained), (len(scorer.users), len(scorer.items))
+    if source is not None:
+        parts.append(_take_in(scorer, read_events(source, scorer.schema, labelled=True, encoding=encoding)))
+    events = sum(map(len, parts))
+    if events:
+        learn(scorer, pl.concat(parts, how="diagonal"))
+        model.reach = refresh_reach(scorer, model.reach)
+    model.untrained.clear()
+    result = {"events": events, "users": len(scorer.users) - sizes[0], "items": len(scorer.items) - sizes[1]}
+    model.report["updates"] = model.report.get("updates", 0) + bool(events)
+    say(
+        f"Learned from {events:,} events, with {result['users']:,} new users and {result['items']:,} new items, "
+        f"in {time.perf_counter() - started:.1f} s."
+    )
+    return result
+
+
+def learn(scorer: Scorer, events: pl.DataFrame) -> None:
+    """One short pass over events that the history already holds."""
+    config, random = scorer.config, np.random.default_rng([scorer.config.seed, len(events)])
+    for side in tables.SIDES:
+        entities = scorer.side(side)
+        entities["trained"][:] += np.bincount(entities.rows(events[side]), minlength=len(entities)).astype(np.int32)
+    absent = [
+        pl.lit(None, _DTYPES[f.kind]).alias(f.name) for f in scorer.vocabulary.of("context") if f.name not in events
+    ]
+    _grow(scorer, events.with_columns(absent))
+    rows = scorer.code(events)
+    lesson = lessons.lesson_of(scorer, rows, lessons.MAX_ROWS[config.effort] // 10 if scorer.taste else None, random)
+    signals = None
+    if scorer.taste:
+        signals = lessons.learner_of(scorer, random).update(scorer.taste, lesson, rows, scorer.history.last_time)
+    examples = scorer.examples(lesson.rows, lesson.owner, lesson.past, lesson.hidden, signals)
+    recipe = lessons.recipe_of(config).for_update()
+    loop.fit(scorer.network, examples, None, recipe, seed=config.seed, device=scorer.device)
+
+
+_DTYPES = {"numeric": pl.Float64, "categorical": pl.String, "multi": pl.List(pl.String)}
+
+
+def _take_in(scorer: Scorer, events: pl.DataFrame) -> pl.DataFrame:
+    """Add the events to the history, and give those that were new to it."""
+    for side in tables.SIDES:
+        ids = events[side].unique().sort()
+        if len(new := ids.filter(scorer.side(side).rows(ids) == STRANGER)):
+            scorer.put(side, new.to_frame())
+    rows = scorer.code(events)
+    if scorer.schema.time:
+        fresh = ~scorer.history.holds(rows)
+        if not fresh.all():
+            say(f"{(~fresh).sum():,} of the events are known already, and count once.")
+        events, rows = events.filter(fresh), rows.take(fresh)
+    scorer.history.add(rows, repeats=True)
+    return events
+
+
+def _grow(scorer: Scorer, events: pl.DataFrame) -> None:
+    """Give new values their codes. Each starts with the embedding that it had as an unseen value."""
+    size, weights = scorer.vocabulary.size, scorer.network.state_dict()
+    tables.learn_values(scorer, events)
+    vocabulary = scorer.vocabulary
+    if vocabulary.size == size:
+        return
+    new = vocabulary.values.filter(pl.col("code") >= size).sort("code")["field"].to_numpy()
+    others = torch.tensor([field.other for field in vocabulary.fields], device=scorer.device)[new.astype(np.int64)]
+    for name, module in scorer.network.named_modules():
+        if isinstance(module, FieldEmbedding):
+            weights[f"{name}.weight"] = torch.cat([weights[f"{name}.weight"], weights[f"{name}.weight"][others]])
+    scorer.build_network()
+    scorer.network.load_state_dict(weights)

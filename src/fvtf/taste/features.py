@@ -1,0 +1,45 @@
+"""What is known of users or items before any event, as inputs to a regression."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fvtf.data.entities import Entities
+from fvtf.data.fields import Coded, Field
+
+KNOTS = np.linspace(-(3**0.5), 3**0.5, 9, dtype=np.float32)  # a number's rank passes through eight ramps
+
+
+class Layout(NamedTuple):
+    """One side's fields, and the columns of each modality in its `content` array."""
+
+    fields: Sequence[Field]
+    spans: Sequence[slice]
+
+    def slots(self) -> Iterator[tuple[Field, slice]]:
+        first = 0
+        for field in self.fields:
+            yield field, slice(first, first + field.slots)
+            first += field.slots
+
+
+class Features(NamedTuple):
+    """`blocks` are groups of dense columns. `bags` has the coded values of each field."""
+
+    blocks: list[np.ndarray]
+    bags: list[Coded]
+
+    @staticmethod
+    def of(entities: Entities, layout: Layout, rows: np.ndarray, extra: Sequence[np.ndarray] = ()) -> "Features":
+        """The modalities' blocks come first, and `extra`, which has a row for every entity, last."""
+        codes, weights, content = (entities[name][rows] for name in ("codes", "weights", "content"))
+        blocks, bags = [content[:, span].astype(np.float32) for span in layout.spans], []
+        for field, slots in layout.slots():
+            if field.kind == "numeric":
+                ramps = ((weights[:, slots] - KNOTS[:-1]) / (KNOTS[1] - KNOTS[0])).clip(0, 1)
+                missing = codes[:, slots] == field.missing
+                blocks.append(np.hstack([np.where(missing, np.float32(0.5), ramps), missing]))
+            else:  # between a sum and a mean of a cell's values
+                bags.append(Coded(codes[:, slots], np.sqrt(weights[:, slots])))
+        return Features([*blocks, *(block[rows] for block in extra)], bags)

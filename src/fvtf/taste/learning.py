@@ -1,0 +1,115 @@
+"""Fit the beliefs, and make from them training rows for the network that look as unseen rows will.
+
+A belief has seen the labels of its own training rows. So each of those rows is read with cavity beliefs, which are
+what the user's and the item's would be without that pair. The network then needs no rows held out for it.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fvtf.config import Effort
+from fvtf.data.entities import Entities
+from fvtf.data.history import Past
+from fvtf.data.rows import Rows
+from fvtf.taste.beliefs import Sources, Taste, sketches
+from fvtf.taste.factors import Plan, Side, converge
+from fvtf.taste.features import Layout
+from fvtf.taste.kernels import F
+from fvtf.taste.pairs import Pairs
+from fvtf.taste.priors import Prior
+
+AS_LATER = 0.4  # the share of timed rows that are read as if they came after training
+AS_NEW_ITEM = 0.15
+UPDATE_SWEEPS = 2
+
+
+class Lesson(NamedTuple):
+    """Rows for the network. The owners of `past` are `users`, and row `n` stands beside the event with `hidden[n]`."""
+
+    rows: Rows
+    owner: np.ndarray
+    hidden: np.ndarray
+    users: np.ndarray
+    past: Past
+
+
+class Learner:
+    """Holds what fitting needs and a saved model does not."""
+
+    def __init__(
+        self, users: Entities, items: Entities, layouts: dict[str, Layout], codes: int, pairs: Pairs, seed: int
+    ) -> None:
+        self.users, self.items, self.layouts, self.codes = users, items, layouts, codes
+        self.pairs, self.seed = pairs, seed
+        self.expectations: dict[str, Callable[..., tuple[Prior, np.ndarray]]] = {}
+
+    def fit(
+        self, lesson: Lesson, effort: Effort, *, timed: bool, until: int, labelled: bool
+    ) -> tuple[Taste, np.ndarray]:
+        """The taste, and the lesson's signals."""
+        plan = Plan.of(effort, self.pairs)
+        rate = np.clip(self.pairs.of_users.likes.mean() / 255, 1e-4, 1 - 1e-4)
+        base, variance = float(np.log(rate / (1 - rate))), np.array([1, *[plan.variance] * (plan.width - 1)])
+        users, items = self._sides({"user": variance, "item": variance})
+        converge(users, items, self.pairs, base, plan, labelled, self.seed)
+        self.items["sketch"] = sketches(self.items["content"], self.layouts["item"])
+        priors, sources = self._finish(users, items, base, (users.fitted, items.fitted), lesson, timed)
+        variances = {"user": users.prior_variance, "item": items.prior_variance}
+        taste = Taste(base, timed, until, self.layouts, priors, variances, np.zeros(1, F), np.ones(1, F))
+        signals = self._walk(taste, lesson, sources)
+        sample = signals[:: -(-len(signals) // 50_000)]
+        deviation = sample.std(0)
+        taste.shift, taste.scale = sample.mean(0), np.where(deviation > 1e-3, 1 / deviation.clip(min=0.02), 0).astype(F)
+        taste.shift[0], taste.scale[0] = 0, 1
+        return taste, taste.standardised(signals)
+
+    def update(self, taste: Taste, lesson: Lesson, new: Rows, until: int) -> np.ndarray:
+        """Refit the users and items of the `new` rows, from where they stand, and give the lesson's signals."""
+        users, items = self._sides(taste.prior_variances)
+        which = np.unique(new.user).astype(np.int64), np.unique(new.item).astype(np.int64)
+        users.resume()
+        items.resume()
+        for _ in range(UPDATE_SWEEPS - 1):
+            users.step(items, taste.base, which[0], None, None)
+            items.step(users, taste.base, which[1], None, None)
+        taste.priors, sources = self._finish(users, items, taste.base, which, lesson, taste.timed)
+        taste.until = until
+        return taste.standardised(self._walk(taste, lesson, sources))
+
+    def _sides(self, variances: dict[str, np.ndarray]) -> tuple[Side, Side]:
+        users = Side(self.users, self.layouts["user"], self.pairs.of_users, self.codes, variances["user"])
+        return users, Side(self.items, self.layouts["item"], self.pairs.of_items, self.codes, variances["item"])
+
+    def _finish(
+        self, users: Side, items: Side, base: float, which: tuple[np.ndarray, np.ndarray], lesson: Lesson, timed: bool
+    ) -> tuple[dict[str, Prior], Sources]:
+        """The last sweep, which also gives the cavities of the lesson's pairs."""
+        rows, past, count = lesson.rows, lesson.past, len(self.items)
+        of_event = self.pairs.find(lesson.users[past.owner], past.item)
+        slots = np.full(len(self.pairs), -1, np.int32)
+        slots[of_event] = 0
+        wanted = np.flatnonzero(slots == 0)
+        slots[wanted] = np.arange(len(wanted))
+        # The items' table is their cavities, their beliefs and their beliefs as strangers. An item that is not refitted
+        # has its belief for a cavity.
+        item_table = np.empty((len(wanted) + 2 * count, items.mean.shape[1] + 3), F)
+        if len(which[1]) < len(items.fitted):
+            item_table[: len(wanted)] = items.beliefs()[self.pairs.of_users.other[wanted]]
+        user_table = np.empty((len(wanted), item_table.shape[1]), F)
+        users.step(items, base, which[0], slots, user_table)
+        items.step(users, base, which[1], slots[self.pairs.numbers], item_table)
+        self.expectations = {"user": users.expectation(), "item": items.expectation()}
+        priors = {"user": users.store(self.expectations["user"]), "item": items.store(self.expectations["item"])}
+        item_table[len(wanted) :] = np.vstack([self.items["belief"], self.items["stranger"]])
+
+        random = np.random.default_rng([self.seed, 1])
+        beside = slots[self.pairs.find(rows.user, lesson.hidden)]
+        of_item = np.where(rows.item == lesson.hidden, beside, len(wanted) + rows.item)
+        of_item = np.where(random.random(len(rows)) < AS_NEW_ITEM, len(wanted) + count + rows.item, of_item)
+        usable = (user_table[beside, -1] > 0) & (random.random(len(rows)) >= AS_LATER * timed)
+        return priors, Sources(item_table, slots[of_event], of_item, user_table, np.where(usable, beside, -1))
+
+    def _walk(self, taste: Taste, lesson: Lesson, sources: Sources) -> np.ndarray:
+        return taste.walk(self.users, self.items, lesson.rows, lesson.owner, lesson.past, lesson.hidden, sources)
