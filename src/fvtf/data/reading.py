@@ -34,7 +34,9 @@ def read_events(
     return typed_events(table, schema, where, labelled=labelled, timed=timed)
 
 
-def typed_events(table: pl.DataFrame, schema: Schema, where: str, *, labelled: bool, timed: bool = True) -> pl.DataFrame:
+def typed_events(
+    table: pl.DataFrame, schema: Schema, where: str, *, labelled: bool, timed: bool = True
+) -> pl.DataFrame:
     if not table.width:  # an empty list of rows
         table = pl.DataFrame(schema=dict.fromkeys(ROLES, pl.String))
     names = _role_columns(table.columns, schema, where)

@@ -126,7 +126,7 @@ def _pictures(
     """The item tables without their column of pictures, and the usable pictures, encoded. No other replaces one."""
     content = scorer.content[ITEM]
     if content.picture is None:
-        if images is not None:
+        if images:
             raise DataError(
                 f"This model ({scorer.config.model}) was trained without pictures, so it cannot take any. Leave them "
                 "out, or train a model that uses pictures with --images."

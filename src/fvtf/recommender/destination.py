@@ -25,7 +25,7 @@ def check_replaceable(path: Path) -> None:
     """Files of the user's own beside a model do not matter: they are never touched."""
     names = sorted(each.name for each in path.iterdir() if not re.fullmatch(folder.LEFTOVER, each.name))
     if folder.MANIFEST in names and folder.snapshots(path):
-        if _holds_writes(path):
+        if took_writes(path):
             raise FolderError(
                 f"The model in {path} has had items, users or events added or removed since it was trained, and a "
                 f"new model would drop those changes. Fold them in with `fvtf update {path}`, or choose another --out."
@@ -37,14 +37,15 @@ def check_replaceable(path: Path) -> None:
         raise folder.damaged(path, f"{folder.MANIFEST} is missing")
 
 
-def _holds_writes(path: Path) -> bool:
+def took_writes(path: Path) -> bool:
+    """Whether the model there has changes that no `update` has folded in."""
     manifest = folder.read_manifest(path)
     try:
         return manifest.holds_writes or journal.holds_writes(path, manifest.snapshot)
     except FolderError:
         if folder.read_manifest(path) == manifest:
             raise
-        return _holds_writes(path)  # it was replaced meanwhile
+        return took_writes(path)  # it was replaced meanwhile
 
 
 def _is_checkpoint(path: Path) -> bool:

@@ -18,13 +18,14 @@ import safetensors.numpy
 import safetensors.torch
 from safetensors import SafetensorError
 
+from fvtf.console import say
 from fvtf.errors import FolderError
 from fvtf.recommender.snapshot import Snapshot
 
 FORMAT = 1
 MANIFEST, DRAFT, CHECKPOINT = "model.json", ".model.json.new", "checkpoint"
 META, ARRAYS = "meta.json", "arrays.safetensors"
-SNAPSHOT = r"snapshot-[0-9a-f]{16}"
+SNAPSHOT = r"snapshot-[0-9a-f]{8}-[0-9a-f]{8}"  # its lineage, which goes back to one training, and its own name
 LEFTOVER = rf"{SNAPSHOT}|{re.escape(DRAFT)}|\.(snapshot|journal)\.lock"
 
 
@@ -68,6 +69,10 @@ def snapshots(path: Path) -> list[Path]:
     return [each for each in path.glob("snapshot-*") if re.fullmatch(SNAPSHOT, each.name)]
 
 
+def lineage(snapshot: str) -> str:
+    return snapshot.split("-")[1]
+
+
 def read_snapshot(path: Path, manifest: Manifest) -> Snapshot:
     """The arrays are private maps of the file: they can be written to, and outlive it."""
     home = path / manifest.snapshot
@@ -85,9 +90,9 @@ def read_snapshot(path: Path, manifest: Manifest) -> Snapshot:
         raise FolderError(f"The model folder {path} cannot be read: {error}.") from None
 
 
-def write_snapshot(path: Path, snapshot: Snapshot, *, holds_writes: bool) -> Manifest:
+def write_snapshot(path: Path, snapshot: Snapshot, parent: str | None, *, holds_writes: bool) -> Manifest:
     """Write a snapshot beside the current one. It counts once it is `publish`ed."""
-    home = path / f"snapshot-{secrets.token_hex(8)}"
+    home = path / f"snapshot-{lineage(parent) if parent else secrets.token_hex(4)}-{secrets.token_hex(4)}"
     with writing(path):
         home.mkdir()
         (home / META).write_text(json.dumps(snapshot.meta), "utf-8")
@@ -161,6 +166,8 @@ def _sweep(path: Path) -> None:
             _sync(path)  # a killed writer may not have: the swap must reach the disk before the deletions
             for each in stale:
                 shutil.rmtree(each, ignore_errors=True)  # Windows and NFS keep the files that a reader has mapped
+                if each.exists():
+                    say(f"{each} is out of date but cannot be deleted. It may still hold erased users.")
             _sync(path)
 
 

@@ -11,7 +11,7 @@ from typing import Self
 from fvtf.errors import FolderError
 from fvtf.recommender import folder, journal
 from fvtf.recommender.applying import apply
-from fvtf.recommender.destination import check_destination, check_replaceable
+from fvtf.recommender.destination import check_destination, check_replaceable, took_writes
 from fvtf.recommender.journal import Change, Entry, Position
 from fvtf.recommender.trained import Trained
 
@@ -56,14 +56,14 @@ class Store:
                 changes = prepare(model)
             entries = journal.entries_of(changes)
             if not self._live:
-                self._apply(entries)
+                with self.reading() as model:
+                    apply(model, journal.changes_of(entries, model.scorer.schema))
             elif entries:
                 applied = False
                 try:  # applied before the commit, so that no entry is kept that would fail at every later load
                     with journal.appending(self._live, self._seen[self._live], entries) as position:
                         applied = True
-                        self._apply(entries)
-                    self._seen[self._live] = position
+                        self._follow(self._live, entries, position)
                 except BaseException:
                     self._spoilt |= applied
                     raise
@@ -77,8 +77,7 @@ class Store:
             if news is None:
                 self._swap(path, *_load(path, self._device))
             elif news[0]:
-                self._apply(news[0])
-                self._seen[path] = news[1]
+                self._follow(path, *news)
             return news is None or bool(news[0])
 
     @contextmanager
@@ -99,7 +98,8 @@ class Store:
         with folder.replacing(path):
             model, position = _load(path, self._device)
             yield model
-            manifest = folder.write_snapshot(path, model.snapshot(), holds_writes=not update and _unfolded(path))
+            holds_writes = not update and took_writes(path)
+            manifest = folder.write_snapshot(path, model.snapshot(), position.snapshot, holds_writes=holds_writes)
             with self._writer:
                 entries, position = _publish(path, manifest, position)
                 apply(model, journal.changes_of(entries, model.scorer.schema))
@@ -112,22 +112,22 @@ class Store:
             with self.rewriting(update=False):
                 return
         self.refresh()
-        seen = self._seen.get(path) if (path / folder.MANIFEST).exists() else None
-        if seen is None:
+        if not self._came_from(path):
             check_destination(path)
         with folder.writing(path):
             path.mkdir(parents=True, exist_ok=True)
         with folder.replacing(path), self._writer:
-            holds_writes = False
-            if seen is not None:
-                entries, seen = _news(path, self._seen[path]) or _refuse_replaced(path)
-                self._apply(entries)
-                self._seen[path], holds_writes = seen, bool(entries) or (not self._updated and _unfolded(path))
+            seen, holds_writes = None, False
+            if self._came_from(path):
+                entries, seen = _owed(path, self._seen[path])
+                self._follow(path, entries, seen)
+                holds_writes = bool(entries) or (not self._updated and took_writes(path))
             with self.reading() as model:
                 snapshot = model.snapshot()
-            manifest = folder.write_snapshot(path, snapshot, holds_writes=holds_writes)
-            entries, self._seen[path] = _publish(path, manifest, seen)
-            self._apply(entries)
+            manifest = folder.write_snapshot(path, snapshot, seen.snapshot if seen else None, holds_writes=holds_writes)
+            entries, position = _publish(path, manifest, seen)
+            if not self._live:  # a live model follows its own folder alone
+                self._follow(path, entries, position)
             self._updated = False
             shutil.rmtree(path / folder.CHECKPOINT, ignore_errors=True)
 
@@ -135,11 +135,17 @@ class Store:
     def _device(self) -> str:
         return self._trained.scorer.config.device
 
-    def _apply(self, entries: Sequence[Entry]) -> None:
+    def _came_from(self, path: Path) -> bool:
+        if path not in self._seen or not (path / folder.MANIFEST).exists():
+            return False
+        return folder.lineage(folder.read_manifest(path).snapshot) == folder.lineage(self._seen[path].snapshot)
+
+    def _follow(self, path: Path, entries: Sequence[Entry], end: Position) -> None:
         changes = journal.changes_of(entries, self._trained.scorer.schema)
         with self._memory:
             try:
                 apply(self._trained, changes)
+                self._seen[path] = end
             except BaseException:
                 self._spoilt = True
                 raise
@@ -182,20 +188,17 @@ def _publish(path: Path, manifest: folder.Manifest, seen: Position | None) -> tu
     with folder.locked(path, "journal"):
         if seen is None:
             check_replaceable(path)
-        entries = [] if seen is None else (_news(path, seen) or _refuse_replaced(path))[0]
+        entries = [] if seen is None else _owed(path, seen)[0]
         with journal.appending(path, start, entries) as end:
             pass
         folder.publish(path, manifest)
     return entries, end
 
 
-def _unfolded(path: Path) -> bool:
-    manifest = folder.read_manifest(path)
-    return manifest.holds_writes or journal.holds_writes(path, manifest.snapshot)
-
-
-def _refuse_replaced(path: Path) -> tuple[list[Entry], Position]:
+def _owed(path: Path, position: Position) -> tuple[list[Entry], Position]:
+    if news := _news(path, position):
+        return news
     raise FolderError(
-        f"The model in {path} was replaced after this one was loaded, and saving would undo that. Save to another "
+        f"The model in {path} was rewritten after this one was loaded, and saving would undo that. Save to another "
         "folder, or load it again and repeat the changes."
     )
