@@ -100,12 +100,8 @@ def _record(model: Trained, events: pl.DataFrame) -> None:
     scorer = model.scorer
     rows = scorer.code(events)
     if scorer.schema.time:
-        users = np.unique(rows.user)
-        past = scorer.history.of(users)
-        held = (users[past.owner], past.item, past.time, past.label)
-        columns = zip((USER, ITEM, TIME, LABEL), held, (rows.user, rows.item, rows.time, rows.label), strict=True)
-        both = pl.DataFrame({name: np.concatenate(parts) for name, *parts in columns})
-        fresh = both.to_struct().is_first_distinct().to_numpy()[len(past.item) :]
+        first = events.select(USER, ITEM, TIME, LABEL).to_struct().is_first_distinct().to_numpy()
+        fresh = first & ~scorer.history.holds(rows)
         events, rows = events.filter(fresh), rows.take(fresh)
     if len(events):
         scorer.history.add(rows, repeats=True)

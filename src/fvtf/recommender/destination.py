@@ -8,6 +8,7 @@ from fvtf.errors import FolderError
 from fvtf.recommender import folder, journal
 
 HARMLESS = (".DS_Store", ".gitignore", ".gitkeep", "lost+found")
+CHECKPOINT_FILE = r".+\.(safetensors|partial)|\.tmp\w+"
 
 
 def check_destination(path: Path) -> None:
@@ -30,7 +31,7 @@ def check_replaceable(path: Path) -> None:
                 f"The model in {path} has had items, users or events added or removed since it was trained, and a "
                 f"new model would drop those changes. Fold them in with `fvtf update {path}`, or choose another --out."
             )
-    elif foreign := [name for name in names if name not in HARMLESS and not _is_checkpoint(path / name)]:
+    elif foreign := [name for name in names if name not in HARMLESS and not is_checkpoint(path / name)]:
         shown = ", ".join(foreign[:3]) + ", ..." * (len(foreign) > 3)
         raise FolderError(f"{path} holds something other than a model ({shown}). Give --out a new or empty folder.")
     elif any(_is_orphan(each) for each in folder.snapshots(path)):
@@ -48,8 +49,10 @@ def took_writes(path: Path) -> bool:
         return took_writes(path)  # it was replaced meanwhile
 
 
-def _is_checkpoint(path: Path) -> bool:
-    return path.name == folder.CHECKPOINT and path.is_dir()
+def is_checkpoint(path: Path) -> bool:
+    """The name alone is not enough, since other programs use it too and a save deletes the folder."""
+    ours = path.name == folder.CHECKPOINT and path.is_dir()
+    return ours and all(re.fullmatch(CHECKPOINT_FILE, each.name) for each in path.iterdir())
 
 
 def _is_orphan(snapshot: Path) -> bool:

@@ -11,7 +11,7 @@ from typing import Self
 from fvtf.errors import FolderError
 from fvtf.recommender import folder, journal
 from fvtf.recommender.applying import apply
-from fvtf.recommender.destination import check_destination, check_replaceable, took_writes
+from fvtf.recommender.destination import check_destination, check_replaceable, is_checkpoint, took_writes
 from fvtf.recommender.journal import Change, Entry, Position
 from fvtf.recommender.trained import Trained
 
@@ -129,7 +129,8 @@ class Store:
             if not self._live:  # a live model follows its own folder alone
                 self._follow(path, entries, position)
             self._updated = False
-            shutil.rmtree(path / folder.CHECKPOINT, ignore_errors=True)
+            if is_checkpoint(path / folder.CHECKPOINT):
+                shutil.rmtree(path / folder.CHECKPOINT, ignore_errors=True)
 
     @property
     def _device(self) -> str:
