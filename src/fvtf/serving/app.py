@@ -1,0 +1,106 @@
+"""The calls. Whatever touches the model runs in a thread, so the event loop never waits for it."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from anyio import CapacityLimiter
+from anyio.to_thread import run_sync
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.requests import ClientDisconnect
+
+import fvtf
+from fvtf.errors import FolderError, FvtfError
+from fvtf.recommender.api import Recommender
+from fvtf.serving import bodies, calls, lists
+from fvtf.serving.batching import Batcher
+from fvtf.serving.browsing import browsing
+from fvtf.serving.guard import Guard
+from fvtf.serving.monitoring import REGISTRY, Stopwatch
+from fvtf.serving.receiving import LARGE_AT_ONCE, JsonRoute, describe
+
+STATIC = Path(__file__).parent / "static"
+
+
+def create_app(model: Recommender, host: str = "127.0.0.1", token: str | None = None) -> FastAPI:
+    app = FastAPI(
+        title="fvtf",
+        version=fvtf.__version__,
+        description="Ids go in as strings or numbers, and come back as strings.",
+        openapi_tags=[{"name": name} for name in ("Ask", "Write", "Browse", "Operate")],
+        docs_url=None,  # FastAPI's own pages load their scripts from elsewhere
+        redoc_url=None,
+        responses={422: {"model": bodies.Refusal, "description": "A mistake in the request"}},
+    )
+    app.state.large_bodies = asyncio.Semaphore(LARGE_AT_ONCE)
+
+    @app.get("/health", tags=["Operate"], summary="Whether the server is up")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    _add_calls(app.router, model)
+    app.include_router(browsing(model))
+
+    @app.get("/metrics", tags=["Operate"], summary="Prometheus metrics", response_class=Response)
+    def metrics() -> Response:
+        return Response(generate_latest(REGISTRY), media_type=CONTENT_TYPE_LATEST)
+
+    app.add_route("/", lambda _: FileResponse(STATIC / "index.html"), include_in_schema=False)
+    app.add_route("/docs", lambda _: FileResponse(STATIC / "docs.html"), include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=STATIC))
+    for kind in (FvtfError, RequestValidationError, ClientDisconnect):
+        app.add_exception_handler(kind, _refuse)
+    app.add_middleware(Guard, name=host, token=token)
+    app.add_middleware(Stopwatch)
+    return app
+
+
+def _add_calls(router: APIRouter, model: Recommender) -> None:
+    batcher = Batcher(partial(lists.answer, model))
+    # Each kind of slow work has its own threads, so that a queue of one kind holds up no other.
+    scoring, writing, decoding = CapacityLimiter(4), CapacityLimiter(4), CapacityLimiter(1)
+
+    def post(path: str, tag: str, summary: str, answer: Any) -> Callable[[Callable], None]:
+        options = {"methods": ["POST"], "tags": [tag], "summary": summary, "response_model": answer}
+        return partial(router.add_api_route, path, route_class_override=JsonRoute, **options)
+
+    @post("/recommend", "Ask", "The best items for a user or a visitor", bodies.Recommendations)
+    async def recommend(body: bodies.Recommend) -> Any:
+        """Filters and seen items apply before the cut. `score` is what /predict gives."""
+        return await batcher.ask(body)
+
+    @post("/predict", "Ask", "The probability of a click, for each row", bodies.Scores)
+    async def predict(body: bodies.Predict) -> Any:
+        """An unknown user or item is scored from what is known."""
+        return await run_sync(calls.predict, model, body, limiter=scoring)
+
+    @post("/similar", "Ask", "The neighbours of an item, or of a new picture", bodies.Neighbours)
+    async def similar(body: bodies.Similar) -> Any:
+        return await run_sync(calls.similar, model, body, limiter=scoring if body.image is None else decoding)
+
+    @post("/explain", "Ask", "What moved a score", bodies.Explanation)
+    async def explain(body: bodies.Explain) -> Any:
+        """How far each past item and each field moved it, in log odds."""
+        return await run_sync(calls.explain, model, body, limiter=scoring)
+
+    @post("/events", "Write", "Add events", dict[str, int])
+    async def events(body: bodies.Events) -> Any:
+        """They are on disk when the answer comes, and count as history from then on."""
+        return await run_sync(calls.events, model, body, limiter=writing)
+
+    @post("/items", "Write", "Insert or change items and their pictures", dict[str, int])
+    async def items(body: bodies.Items) -> Any:
+        """They are on disk when the answer comes, and can be recommended with no training."""
+        return await run_sync(calls.items, model, body, limiter=decoding if body.images else writing)
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    message = describe(error.errors()[0]) if isinstance(error, RequestValidationError) else str(error)
+    # A folder that cannot be written is not the caller's mistake, and the same request may succeed later.
+    return JSONResponse({"detail": message}, 503 if isinstance(error, FolderError) else 422)

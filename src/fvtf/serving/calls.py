@@ -1,0 +1,74 @@
+"""From a request's body to the Python call, and its result to JSON values. Each of these blocks."""
+
+from typing import Any
+
+import polars as pl
+
+from fvtf.data import pictures
+from fvtf.data.roles import plain
+from fvtf.data.schema import ITEM, Schema
+from fvtf.data.side_tables import key_names
+from fvtf.data.tables import read_table
+from fvtf.encoders import encode_pictures
+from fvtf.errors import DataError
+from fvtf.recommender.api import Recommender
+from fvtf.recommender.similar import similar as neighbours
+from fvtf.serving import bodies
+
+
+def predict(model: Recommender, body: bodies.Predict) -> dict[str, Any]:
+    return {"scores": model.predict(read_table(body.rows))["score"].to_list() if body.rows else []}
+
+
+def similar(model: Recommender, body: bodies.Similar) -> dict[str, Any]:
+    if body.image is not None:
+        _encode_ahead(model, body.image)
+    with model.store.reading() as trained:
+        found = neighbours(trained, body.item, body.image, body.k)
+    return {"items": found.select(pl.col(ITEM).cast(pl.String), "similarity").to_dicts()}
+
+
+def explain(model: Recommender, body: bodies.Explain) -> dict[str, Any]:
+    explanation = model.explain(body.user, body.item, liked=body.liked, context=body.context)
+    history = [{**past, ITEM: str(past[ITEM])} for past in explanation["history"]]
+    return {**explanation, "user": body.user, "item": body.item, "history": history}
+
+
+def events(model: Recommender, body: bodies.Events) -> dict[str, int]:
+    return model.add(events=body.events)
+
+
+def items(model: Recommender, body: bodies.Items) -> dict[str, int]:
+    """All or nothing: what a command would note and pass over is refused, since a caller reads no log."""
+    with model.store.reading() as trained:
+        _check_columns(list({name: None for row in body.items for name in row}), trained.scorer.schema)
+    for item, content in body.images.items():
+        try:
+            pictures.decode(content)
+        except DataError as error:
+            raise DataError(f"The picture of item {item!r} cannot be used: {error}. Nothing was written.") from None
+    return model.add(items=body.items or None, images=body.images or None)
+
+
+def _encode_ahead(model: Recommender, image: bytes) -> None:
+    """Into the encoder's cache, without holding the model: loading an encoder takes seconds."""
+    with model.store.reading() as trained:
+        modalities, device = trained.scorer.content["item"].modalities, trained.scorer.config.device
+    for modality in modalities:
+        if modality.kind == "image" and modality.encoder:
+            encode_pictures([image], modality.encoder, device)
+
+
+def _check_columns(names: list[str], schema: Schema) -> None:
+    """A picture column holds paths and URLs, which the library would open. Names match loosely, as they do there."""
+    if not names:
+        return
+    linked = {plain(name) for c in schema.items if c.kind == "image" for name in (c.name, c.source or c.name)}
+    known = [c.source or c.name for c in schema.items if c.kind != "image"]
+    unused = [column.name for column in schema.left_out if column.table == "items"]
+    accepted = {plain(name) for name in (*key_names(names, schema, "item")[:1], *known, *unused)}
+    for name in names:
+        if plain(name) in linked:
+            raise DataError(f"items: {name!r} would be a path or a URL. Send pictures in base64, under 'images'.")
+        if plain(name) not in accepted:
+            raise DataError(f"items: the model has no column {name[:60]!r}. It has: {', '.join([ITEM, *known])}.")

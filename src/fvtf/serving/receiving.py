@@ -1,0 +1,100 @@
+"""Read a JSON body within the limits, and keep a large one off the event loop."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import AsyncExitStack
+from typing import Any, get_type_hints
+
+from fastapi import HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from fvtf.serving.limits import MAX_BYTES, MAX_HEAD, MAX_VALUES
+
+SMALL = 2**15  # bytes that are parsed on the event loop
+LARGE_AT_ONCE = 4  # further large bodies wait unread, so memory does not grow with the number of callers
+UPLOAD_SECONDS = 120
+TOO_LARGE = f"The request is larger than the limit of {MAX_BYTES // 10**6} MB. Send it in parts."
+
+
+class JsonRoute(APIRoute):
+    """For `async def endpoint(body: Model)`. FastAPI describes the call, but would parse any size on the loop."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        endpoint, kind = self.endpoint, get_type_hints(self.endpoint)["body"]
+
+        async def handle(request: Request) -> Response:
+            headers = dict(request.scope["headers"])
+            # A form on another site can send text/plain, but never this type.
+            if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != b"application/json":
+                raise HTTPException(415, "Send JSON, with the header 'Content-Type: application/json'.")
+            size = int(headers.get(b"content-length", 0))
+            if size > MAX_BYTES:
+                raise HTTPException(413, TOO_LARGE)
+            if 0 < size <= SMALL:
+                answer = await endpoint(_parse(kind, await request.body()))
+            else:
+                async with AsyncExitStack() as stack:
+                    answer = await endpoint(await run_in_threadpool(_parse, kind, await _read(request, stack)))
+            return Response(to_json(answer, inf_nan_mode="null"), media_type="application/json")
+
+        return handle
+
+
+async def _read(request: Request, stack: AsyncExitStack) -> bytearray:
+    """A body that turns out large takes a place among LARGE_AT_ONCE, until `stack` closes."""
+    body = bytearray()
+    try:
+        async with asyncio.timeout(UPLOAD_SECONDS):
+            async for chunk in request.stream():
+                if len(body) <= SMALL < len(body) + len(chunk):
+                    await stack.enter_async_context(request.app.state.large_bodies)
+                body += chunk
+                if len(body) > MAX_BYTES:
+                    raise HTTPException(413, TOO_LARGE)
+    except TimeoutError:
+        raise HTTPException(408, f"The request was not read within {UPLOAD_SECONDS} s. Send it in parts.") from None
+    return body
+
+
+def _parse(kind: type[BaseModel], body: bytes | bytearray) -> Any:
+    # Parsed, `[],[],...` takes fifty times its size.
+    if len(body) > MAX_VALUES and body.count(b",") + body.count(b"[") + body.count(b"{") > MAX_VALUES:
+        raise HTTPException(413, f"The request has more than {MAX_VALUES:,} values. Send it in parts.")
+    try:
+        return kind.model_validate_json(body)
+    except ValidationError as error:
+        problem = error.errors(include_url=False, include_input=False, include_context=False)[0]
+        known = f". The fields are: {', '.join(kind.model_fields)}"
+        if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
+            problem["msg"] = "there is no such field" + known
+        raise HTTPException(422, describe(problem)) from None
+
+
+def describe(problem: Mapping[str, Any]) -> str:
+    """One of pydantic's errors as a sentence. It never repeats the input, which may be huge."""
+    place = ".".join(str(part)[:60] for part in problem["loc"]) or "The request"
+    return f"{place}: {problem['msg'].removeprefix('Value error, ')}."
+
+
+class BoundedHead(HttpToolsProtocol):
+    """Uvicorn's fast parser would gather a header of any length."""
+
+    _head = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._head += len(data)
+        super().data_received(data)
+        if self._head > MAX_HEAD and not self.transport.is_closing():
+            self.send_400_response(f"The URL and headers are longer than the limit of {MAX_HEAD // 1000} kB.")
+
+    def on_body(self, body: bytes) -> None:
+        self._head = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._head = 0
+        super().on_message_complete()

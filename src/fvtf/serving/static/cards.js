@@ -1,0 +1,57 @@
+// How items, their fields and their scores are drawn.
+
+import { thumbnail } from "./api.js";
+import { fill, h } from "./dom.js";
+
+export const nameOf = (card) => card.title ?? card.item;
+
+export function shown(value) {
+  if (Array.isArray(value)) return value.join(", ");
+  if (typeof value === "number" && !Number.isInteger(value)) return String(Number(value.toPrecision(7)));
+  return String(value ?? "empty");
+}
+
+/** A model that learned from clicks alone has scores that only compare, so they get no percent sign. */
+export const scoreText = (score, model) => (model.relative ? score.toFixed(2) : `${Math.round(score * 100)}%`);
+
+/** The item's picture, or else its name on a colour that follows from its id. */
+export function picture(card) {
+  const hue = [...card.item].reduce((sum, letter) => (sum * 131 + letter.codePointAt(0) * 47) % 359, 7);
+  const frame = h("span.picture", { "--hue": hue, "aria-hidden": "true" });
+  const lettered = () => fill(frame, h("span.lettered", {}, h("span", {}, nameOf(card))));
+  if (!card.picture) return lettered();
+  thumbnail(card.item).then((src) => fill(frame, image(src)), lettered);
+  return frame;
+}
+
+/** Upright pictures, such as posters, turn all frames upright. */
+let tilt = 0;
+export function image(src) {
+  const onload = ({ target }) => {
+    tilt += target.naturalHeight > 1.2 * target.naturalWidth ? 1 : -1;
+    document.body.classList.toggle("upright", tilt > 0);
+  };
+  return h("img", { src, alt: "", draggable: "false", onload });
+}
+
+export function tags(fields) {
+  return Object.entries(fields).map(([name, value]) => h("li", {}, h("span", {}, name), " ", shown(value)));
+}
+
+export function tile(card, onclick, pressed) {
+  const attributes = { title: nameOf(card), "aria-label": nameOf(card), "aria-pressed": pressed, "data-item": card.item, onclick };
+  return h("li", {}, h("button.tile", attributes, picture(card)));
+}
+
+/** `figure` stands beside the name, and `share` (0 to 1) is drawn as a bar. */
+export function card(card, onclick, { figure, share, rank } = {}) {
+  return h("li", {},
+    h("button.card", { "data-item": card.item, title: nameOf(card), onclick },
+      picture(card),
+      rank && h("span.rank", { "aria-hidden": "true" }, rank),
+      h("span.caption", {},
+        h("span.name", { dir: "auto" }, nameOf(card)),
+        figure && h("span.figure", {}, figure),
+        card.title != null && h("span.id", {}, card.item)),
+      share != null && h("span.meter", { "--share": share })));
+}

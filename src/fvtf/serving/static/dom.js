@@ -1,0 +1,47 @@
+// Elements are only ever built here, from text nodes, so no title or id is read as markup.
+
+export const $ = (id) => document.getElementById(id);
+
+/** h("p.quiet", { title: "…", onclick }, "text", child, …). Children that are null or false are left out. */
+export function h(selector, attributes, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes);
+  for (const [name, value] of Object.entries(attributes ?? {})) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name.startsWith("--")) element.style.setProperty(name, value);
+    else if (value != null) element.setAttribute(name, value);
+  }
+  return fill(element, ...children);
+}
+
+export function fill(element, ...children) {
+  element.replaceChildren(...children.flat(3).filter((child) => child != null && child !== false));
+  return element;
+}
+
+export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+/** Wraps `load`, so that of calls that overlap only the last one's result is shown. */
+export function latest(load, show) {
+  let calls = 0;
+  return async (...given) => {
+    const mine = ++calls;
+    const result = await load(...given);
+    if (mine === calls) show(result);
+  };
+}
+
+export function debounced(action, milliseconds = 150) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(action, milliseconds);
+  };
+}
+
+const toast = document.body.appendChild(h("p.toast", { role: "alert", popover: "auto" }));
+addEventListener("unhandledrejection", (event) => {
+  event.preventDefault();
+  fill(toast, event.reason.message).togglePopover(true);
+});

@@ -1,0 +1,199 @@
+import base64
+import http.client
+import io
+import itertools
+import json
+import re
+import socket
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+import fvtf
+from fvtf.serving import serve
+
+JSON = {"content-type": "application/json"}
+EVENT = {"events": [{"user": "intruder", "item": "p0001", "clicked": 1}]}
+
+
+def test_other_addresses_need_a_token(model_folder):
+    with pytest.raises(fvtf.ConfigError, match="needs a token"):
+        serve(model_folder, "0.0.0.0", 0)
+
+
+def test_a_busy_port_is_named(server):
+    port = server.client.base_url.port
+    with pytest.raises(fvtf.ConfigError, match=f"port {port}: .*in use"):
+        serve(server.folder, port=port)
+
+
+def test_the_token_guards_all_but_health_and_the_empty_pages(host, plain_model):
+    client = host(plain_model, "s3cret").client
+    paths = client.get("/openapi.json").json()["paths"]
+    for path, methods in paths.items():
+        for method, given in itertools.product(methods, ["", "Bearer", "Bearer s3cre", "Basic s3cret", b"Bearer \xff"]):
+            status = client.request(method, path, headers={"authorization": given}).status_code
+            assert status == (200 if path == "/health" else 401), path
+    right = {"authorization": "Bearer s3cret", "host": "shop.example"}
+    assert client.post("/recommend", json={}, headers=right).status_code == 200
+    assert [client.get(path).status_code for path in ("/", "/docs", "/static/page.js")] == [200] * 3
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"origin": "https://other.example"},
+        {"origin": "null"},
+        {"origin": "http://127.0.0.1:1"},
+        {"sec-fetch-site": "cross-site"},
+        {"sec-fetch-site": "same-site"},
+        {"host": "rebound.example", "origin": "http://rebound.example", "sec-fetch-site": "same-origin"},
+        {"host": "localhost.rebound.example"},
+    ],
+)
+def test_other_sites_can_neither_write_nor_read(client, headers):
+    for response in (client.post("/events", json=EVENT, headers=headers), client.get("/users", headers=headers)):
+        assert response.status_code == 403
+        assert "access-control-allow-origin" not in response.headers
+    assert client.get("/users", params={"user": "intruder"}).json()["total"] == 0
+
+
+def test_what_a_form_can_send_is_refused(client):
+    for headers in ({}, {"content-type": "text/plain"}, {"content-type": "text/plain; application/json"}):
+        assert client.post("/events", content=json.dumps(EVENT), headers=headers).status_code == 415
+
+
+def test_own_names_and_links_to_the_page_are_let_in(server, client):
+    for headers in ({"host": "localhost:9"}, {"host": "[::1]:9"}, {"origin": server.url}):
+        assert client.post("/recommend", json={}, headers=headers).status_code == 200
+    page = client.get("/", headers={"sec-fetch-site": "cross-site"})
+    assert page.status_code == 200
+    assert "frame-ancestors 'none'" in page.headers["content-security-policy"]
+
+
+def test_a_request_cannot_name_a_file_or_a_link(server, client, shop):
+    picture, table = str(shop / "images" / "p0001.jpg"), str(shop / "events.csv")
+    attempts = [("/similar", {"image": picture}), ("/items", {"images": str(shop / "images")})]
+    for source in (picture, f"{server.url}/thumbnail?item=p0001"):
+        attempts += [
+            ("/items", {"items": [{"item": "x", name: source}]}) for name in ("image", " IMAGE_", "image:token")
+        ]
+        attempts += [("/items", {"images": {"x": source}})]
+    attempts += [
+        (path, {name: table}) for path, name in [("/predict", "rows"), ("/events", "events"), ("/items", "items")]
+    ]
+    attempts += [("/recommend", {"candidates": table}), ("/recommend", {"where": "price < 20"})]
+    assert [client.post(path, json=body).status_code for path, body in attempts] == [422] * len(attempts)
+    assert client.get("/items", params={"item": "x"}).json()["total"] == 0
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "cause"),
+    [
+        ("/recommend", '{"user": ', "Invalid JSON"),
+        ("/recommend", "", "Invalid JSON"),
+        ("/recommend", '{"usr": "u0001"}', "usr: there is no such field. The fields are: user, k"),
+        ("/recommend", '{"user": " "}', "empty"),
+        ("/recommend", '{"user": 1e300}', "float"),
+        ("/recommend", '{"liked": ["nothing"]}', "no item 'nothing'"),
+        ("/recommend", '{"where": [{"column": "size", "value": 1}]}', "no item column 'size'"),
+        ("/recommend", '{"where": [{"column": "price", "op": "<", "value": "low"}]}', "'low' is not a number"),
+        ("/predict", '{"rows": [{"user": "u0001"}]}', "item"),
+        ("/similar", "{}", "either item or image"),
+        ("/similar", '{"image": "aGVsbG8="}', "not a picture"),
+        ("/explain", '{"user": "u0001", "item": "nothing"}', "no item 'nothing'"),
+        ("/events", '{"events": [{"user": "u0001", "item": "p0001"}]}', "clicked"),
+        ("/items", '{"items": [{"item": "p0001", "prize": 1}]}', "no column 'prize'"),
+        ("/items", "{}", "nothing to add"),
+    ],
+)
+def test_a_mistake_is_named(client, path, body, cause):
+    response = client.post(path, content=body, headers=JSON)
+    assert response.status_code == 422
+    assert cause in response.json()["detail"]
+
+
+ODD = [None, True, -1, 1e308, float("nan"), 10**40, "", "\0", "\ud800", "^.*$", [], [None], [1, "a"], [[1]], {"a": 1}]
+
+
+def test_no_value_anywhere_is_a_fault_of_the_server(host, model_folder):
+    client = host(fvtf.load(model_folder)).client
+    pair = {"user": "u0001", "item": "p0001"}
+    for odd in ODD:
+        cells = [{**pair, "clicked": 1, name: odd} for name in ("user", "item", "clicked", "timestamp", "device")]
+        tests = itertools.product(("item", "price", "category"), ("=", "<", "in"))
+        requests = [
+            *(("/recommend", {name: odd}) for name in ("user", "k", "liked", "where", "candidates", "context")),
+            *(("/recommend", {"where": [{"column": column, "op": op, "value": odd}]}) for column, op in tests),
+            *((path, {**body, "context": {"device": odd}}) for path, body in [("/recommend", {}), ("/explain", pair)]),
+            *((path, {name: [row]}) for path, name in [("/predict", "rows"), ("/events", "events")] for row in cells),
+            *(("/items", {"items": [{"item": "p0001", name: odd}]}) for name in ("item", "price", "category")),
+            *(("/similar", {name: odd}) for name in ("item", "image")),
+        ]
+        for path, body in requests:
+            assert client.post(path, content=json.dumps(body), headers=JSON).status_code in (200, 422), (path, body)
+    assert client.post("/recommend", json={"user": "u0001"}).status_code == 200
+
+
+@pytest.fixture
+def capped(server):
+    """The server may take 500 MB more than it has."""
+    if sys.platform != "linux":
+        pytest.skip("the cap needs Linux")
+    import resource
+
+    used = int(re.search(r"VmData:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) * 1024
+    before = resource.prlimit(server.process.pid, resource.RLIMIT_DATA)
+    resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (used + 500 * 2**20, before[1]))
+    yield server.client
+    resource.prlimit(server.process.pid, resource.RLIMIT_DATA, before)
+    assert server.client.post("/recommend", json={}).status_code == 200
+
+
+def test_each_limit_is_named_within_a_cap_on_memory(capped):
+    picture = io.BytesIO()
+    Image.new("1", (13_000, 13_000)).save(picture, "PNG", compress_level=1)
+    huge = base64.b64encode(picture.getvalue()).decode()
+    cases = [
+        ("/recommend", {"k": 10**9}, "1000"),
+        ("/recommend", {"liked": [1] * 10_001}, "10000"),
+        ("/recommend", {"user": "u" * 2001}, "2,000"),
+        ("/predict", {"rows": [{}] * 100_001}, "100000"),
+        ("/predict", {"rows": [{str(n): 1} for n in range(50_000)]}, "1,000 columns"),
+        ("/predict", '{"rows": [' + "[]," * 20_000_000 + "[]]}", "2,000,000 values"),
+        ("/items", {"items": [{"item": "x", "title": "a" * 100_001}]}, "100,000 characters"),
+        ("/items", {"images": {"x": huge}}, "150 million"),
+        ("/similar", {"image": huge}, "150 million"),
+    ]
+    for path, body, limit in cases:
+        response = capped.post(path, content=body if isinstance(body, str) else json.dumps(body), headers=JSON)
+        assert response.status_code in (413, 422)
+        assert limit in response.json()["detail"]
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_huge_body_is_refused_before_it_ends(capped, chunked):
+    connection = http.client.HTTPConnection(capped.base_url.host, capped.base_url.port, timeout=60)
+    length = {"transfer-encoding": "chunked"} if chunked else {"content-length": str(10**9)}
+    connection.request("POST", "/predict", headers=JSON | length)
+    for _ in range(65 * chunked):
+        connection.send(b"f4240\r\n" + b" " * 10**6 + b"\r\n")
+    response = connection.getresponse()
+    assert response.status == 413
+    assert b"64 MB" in response.read()
+    connection.close()
+
+
+def test_an_endless_header_is_cut_off(capped):
+    sent = 0
+    with (
+        socket.create_connection((capped.base_url.host, capped.base_url.port)) as connection,
+        suppress(ConnectionError),
+    ):
+        connection.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\nX: ")
+        while sent < 10**8:
+            sent += connection.send(b"a" * 2**16)
+    assert sent < 10**8
