@@ -10,7 +10,7 @@ from fvtf.data.fields import Field
 from fvtf.data.history import Past
 from fvtf.data.rows import Rows
 from fvtf.taste.features import Features, Layout
-from fvtf.taste.kernels import PAIRS, F, spread
+from fvtf.taste.kernels import PAIRS, F, aligned, spread
 from fvtf.taste.priors import Prior
 from fvtf.taste.signals import COMMON, SKETCH, SUMS, Catalogue, Queries, State, walk
 
@@ -85,13 +85,15 @@ class Taste:
         user_of[owner] = rows.user
         columns = (rows.item, hidden, sources.of_item, sources.of_user)
         queries = Queries(_plain(owner), _plain(rows.time, np.int64), *map(_plain, columns))
-        catalogue = Catalogue(sources.items, items["sketch"], items["codes"], *self.slots)
+        catalogue = Catalogue(sources.items, items["sketch"].reshape(-1, SKETCH), items["codes"], *self.slots)
         shared = queries, past, _plain(sources.of_event), catalogue, users["stranger"][user_of], sources.users
         order, out = _by_owner_and_time(queries), np.empty((len(rows), self.signals), F)
 
+        longest = past.counts.max(initial=0)
+
         def work(first: int, end: int) -> None:
-            scratch = self.blank_state(), np.zeros(len(items), np.int64)
-            walk(order[first:end], *shared, F(self.base), self.timed, *scratch, out, (0,) * self.width)
+            state = self.blank_state(len(items), longest)
+            walk(order[first:end], *shared, F(self.base), self.timed, state, out, (0,) * self.width)
 
         spread(work, len(rows))
         return out
@@ -101,9 +103,12 @@ class Taste:
         signals *= self.scale
         return signals.clip(-LIMIT, LIMIT, out=signals)
 
-    def blank_state(self) -> State:
-        width, looks, codes = self.width, SKETCH * len(self.layouts["item"].spans), len(self.priors["item"].table)
-        return State(*(np.zeros(s, F) for s in (width, (width, width), (SUMS, 3), width, (4, looks), (codes, 2))))
+    def blank_state(self, items: int, events: int) -> State:
+        """Room to walk a past of up to so many events."""
+        width, modalities, codes = self.width, len(self.layouts["item"].spans), len(self.priors["item"].table)
+        belief, looks = aligned(width + 2, width), aligned(4 * modalities, SKETCH)
+        sums, tally, judged = np.zeros((SUMS, 3), F), np.zeros((codes, 2), F), np.empty((events, 5), F)
+        return State(belief[:width], belief[width:], sums, looks, tally, np.zeros(items, np.int64), judged)
 
     def expected(self, entities: Entities, rows: np.ndarray) -> np.ndarray:
         """What these rows' features say of them."""

@@ -9,7 +9,7 @@ from fvtf.config import Effort
 from fvtf.data.entities import Entities
 from fvtf.taste.coordinates import activity, coordinates
 from fvtf.taste.features import Features, Layout
-from fvtf.taste.kernels import BIAS_VARIANCE, FACTOR_VARIANCE, F, spread
+from fvtf.taste.kernels import BIAS_VARIANCE, FACTOR_VARIANCE, F, aligned, spread
 from fvtf.taste.pairs import Edges, Pairs
 from fvtf.taste.priors import Prior, Regression
 from fvtf.taste.solver import solve
@@ -43,8 +43,8 @@ class Side:
         self.fitted = np.flatnonzero(edges.counts)
         self.sample = self.fitted[:: -(-len(self.fitted) // SAMPLE)]
         shape = len(entities), len(prior_variance)
-        self.mean, self.prior = np.zeros(shape, F), np.zeros(shape, F)
-        self.variance = np.tile(self.prior_variance / 100, (len(entities), 1))
+        self.mean, self.variance, self.prior = aligned(*shape), aligned(*shape), aligned(*shape)
+        self.variance[:] = self.prior_variance / 100
 
     def resume(self) -> None:
         """Start from the stored beliefs. An entity that is new to fitting has a stranger's prior."""
@@ -56,10 +56,15 @@ class Side:
     def step(
         self, other: "Side", base: float, which: np.ndarray, slots: np.ndarray | None, cavities: np.ndarray | None
     ) -> None:
-        mine = self.edges, self.mean, self.variance, self.prior, self.prior_variance
+        mine = self.edges, self.mean, self.variance, self.prior, self.prior_variance[None]
         wanted = (np.zeros(0, np.int32), np.zeros((0, 0), F)) if slots is None else (slots, cavities)
-        rest = *mine, other.mean, other.variance, F(base), *wanted, (0,) * self.mean.shape[1]
-        spread(lambda first, end: solve(which[first:end], *rest), len(which), np.cumsum(self.edges.counts[which]))
+        width, counts = len(self.prior_variance), self.edges.counts[which]
+
+        def work(first: int, end: int) -> None:
+            room = aligned(width, width), np.empty((counts[first:end].max(initial=0), 2), F)
+            solve(which[first:end], *mine, other.mean, other.variance, F(base), *wanted, *room, (0,) * width)
+
+        spread(work, len(which), np.cumsum(counts))
 
     def learn_variance(self) -> None:
         """EM for the factors, whose slow steps keep them from collapsing. MacKay's faster rule for the bias."""

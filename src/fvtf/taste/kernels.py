@@ -3,25 +3,29 @@
 A belief about a user or an item is a row of K + 3 numbers: the mean of a bias and of K − 1 factors, then the
 variance of the bias, that of a factor, and the number of pairs that it was fitted to. A pair's logit is
 base + u₀ + v₀ + Σ uₖvₖ, so to either side the other is a vector φ = (1, its factors) and an offset.
-
-Kernels take K as `lanes`, a tuple of that length: a length that is known when compiling gives vector code.
 """
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
 from numba import njit
 
+from fvtf.taste.simd import load, put, store, total, zeros
+
 BIAS_VARIANCE, FACTOR_VARIANCE, PAIRS = -3, -2, -1  # a belief's last columns
 WORTH_A_THREAD = 20_000  # events
 F = np.float32
 Lanes = tuple[int, ...]
+Vector = Any  # see `simd`
 
-kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-inline = njit(forceinline=True, fastmath=True, error_model="numpy", no_cpython_wrapper=True, _nrt=False)  # no refcounts
+# Kernels allocate nothing, so they can do without reference counts, which threads would contend for.
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+kernel = njit(cache=True, nogil=True, **_OPTIONS)
+inline = njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 
 
 @inline
@@ -40,39 +44,56 @@ def evidence(logit: F, own: F, other: F, label: F) -> tuple[F, F]:
 
 
 @inline
-def project(covariance: np.ndarray, phi: np.ndarray, out: np.ndarray, lanes: Lanes) -> F:
-    """Set `out` to Σφ, and give φᵀΣφ."""
-    for k in range(len(lanes)):
-        out[k] = 0
-    for j in range(len(lanes)):
-        scale = phi[j]
-        for k in range(len(lanes)):
-            out[k] += scale * covariance[j, k]
-    variance = F(0)
-    for k in range(len(lanes)):
-        variance += out[k] * phi[k]
-    return max(variance, F(0))
+def project(covariance: np.ndarray, phi: Vector, lanes: Lanes) -> Vector:
+    """Σφ. Two sums, so that one need not wait for the other."""
+    even, odd = zeros(lanes), zeros(lanes)
+    for k in range(0, len(lanes), 2):
+        even += phi[k] * load(covariance, k, lanes)
+        odd += phi[k + 1] * load(covariance, k + 1, lanes)
+    return even + odd
 
 
 @inline
-def absorb(covariance: np.ndarray, phi: np.ndarray, precision: F, out: np.ndarray, lanes: Lanes) -> F:
-    """Add τφφᵀ to the inverse of Σ, or take it out if τ < 0. Sets `out` to Σφ as it was, and gives 1/(1 + τφᵀΣφ)."""
-    gain = F(1) / max(F(1) + precision * project(covariance, phi, out, lanes), F(0.05))
-    for j in range(len(lanes)):
-        scale = precision * gain * out[j]
-        for k in range(len(lanes)):
-            covariance[j, k] -= scale * out[k]
-    return gain
+def absorb(covariance: np.ndarray, phi: Vector, precision: F, lanes: Lanes) -> Vector:
+    """Add τφφᵀ to the inverse of Σ, or take it out if τ < 0. Gives the new Σφ."""
+    pulled = project(covariance, phi, lanes)
+    gained = pulled * (F(1) / max(F(1) + precision * total(pulled * phi), F(0.05)))
+    lost = precision * gained
+    for k in range(len(lanes)):
+        store(covariance, k, load(covariance, k, lanes) - pulled[k] * lost)
+    return gained
+
+
+@inline
+def set_diagonal(covariance: np.ndarray, variance: Vector, lanes: Lanes) -> None:
+    for k in range(len(lanes)):
+        store(covariance, k, zeros(lanes))
+        covariance[k, k] = variance[k]
+
+
+@inline
+def diagonal(covariance: np.ndarray, lanes: Lanes) -> Vector:
+    variance = zeros(lanes)
+    for k in range(len(lanes)):
+        variance = put(variance, k, max(covariance[k, k], F(1e-8)))
+    return variance
+
+
+def aligned(rows: int, width: int) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    memory = np.zeros(rows * width + 16, F)
+    first = -memory.__array_interface__["data"][0] % 64 // 4
+    return memory[first : first + rows * width].reshape(rows, width)
 
 
 def spread(work: Callable[[int, int], None], size: int, cost: np.ndarray | None = None) -> None:
     """Run `work(first, end)` over 0 to `size` on PyTorch's number of threads. `cost` is cumulative."""
-    total = size if cost is None else int(cost[-1]) if size else 0
-    threads = min(torch.get_num_threads(), total // WORTH_A_THREAD)
+    whole = size if cost is None else int(cost[-1]) if size else 0
+    threads = min(torch.get_num_threads(), whole // WORTH_A_THREAD)
     if threads < 2:
         work(0, size)
         return
-    marks = np.linspace(0, total, 4 * threads + 1)[1:-1]
+    marks = np.linspace(0, whole, 4 * threads + 1)[1:-1]
     cuts = marks.astype(np.int64) if cost is None else np.searchsorted(cost, marks)
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(lambda part: work(*part), pairwise([0, *cuts.tolist(), size])))

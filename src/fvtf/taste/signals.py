@@ -9,20 +9,36 @@ from typing import NamedTuple
 import numpy as np
 
 from fvtf.data.history import Past
-from fvtf.taste.kernels import F, Lanes, absorb, damping, evidence, inline, kernel, project
+from fvtf.taste.kernels import (
+    F,
+    Lanes,
+    Vector,
+    absorb,
+    damping,
+    diagonal,
+    evidence,
+    inline,
+    kernel,
+    project,
+    set_diagonal,
+)
+from fvtf.taste.simd import load, put, store, total, zeros
 
 SKETCH = 32  # components of a modality by which items are compared
+LOOK = (0,) * SKETCH
 DECAYS = (1.0, 0.97, 0.9, 0.7, 0.0)  # of the running sums, for each later event
 SESSIONS = (120.0, 86_400.0)  # seconds in which two more sums fade
 SUMS = len(DECAYS) + len(SESSIONS)
 RECENT = 2  # the decay of the short-term taste, as a place in DECAYS
 COMMON = 24 + 2 * SUMS  # signals, before four for each modality and two for each item field
 SECOND = 1e6
+MEAN, DRIFT = 0, 1
+RESIDUAL, PRECISION, LEANING, MEETINGS, RESIDUALS = range(5)
 
 
 class Catalogue(NamedTuple):
     beliefs: np.ndarray  # [any, K + 3]
-    sketches: np.ndarray  # [items, modalities × SKETCH], each of unit length or zero
+    sketches: np.ndarray  # [items × modalities, SKETCH], each of unit length or zero
     codes: np.ndarray  # [items, slots]
     slot_field: np.ndarray  # [slots], the number of each slot's field among those compared, or -1
     slot_missing: np.ndarray  # [slots], that field's code for an empty cell
@@ -38,62 +54,17 @@ class Queries(NamedTuple):
 
 
 class State(NamedTuple):
-    mean: np.ndarray  # [K]
+    """One user, after some of their events. It starts as zeros."""
+
     covariance: np.ndarray  # [K, K]
+    vectors: np.ndarray  # [2, K]: the MEAN of the belief; the DRIFT, recent items' factors weighed by their residuals
     sums: np.ndarray  # [SUMS, 3]: of 1, the residual and the label
-    drift: np.ndarray  # [K], the recent items' factors, weighed by their residuals
-    looks: np.ndarray  # [4, modalities × SKETCH]: sums over all, all × residual, recent, recent × residual
+    looks: np.ndarray  # [modalities × 4, SKETCH]: sums over all, all × residual, recent, recent × residual
     tally: np.ndarray  # [codes, 2]: for each value of an item field, the events and their residuals
-
-
-@inline
-def _count(state: State, items: Catalogue, item: int, sign: F, residual: F, label: F) -> None:
-    """Add an event to the sums, or take it out."""
-    for row in range(SUMS):
-        state.sums[row, 0] += sign
-        state.sums[row, 1] += sign * residual
-        state.sums[row, 2] += sign * label
-    looks, sketches = state.looks, items.sketches
-    for row in range(4):
-        weight = sign * residual if row % 2 else sign
-        for k in range(sketches.shape[1]):
-            looks[row, k] += weight * sketches[item, k]
-    for slot in range(len(items.slot_field)):
-        state.tally[items.codes[item, slot], 0] += sign
-        state.tally[items.codes[item, slot], 1] += sign * residual
-
-
-@inline
-def _fade(state: State, events: int, seconds: float) -> None:
-    for row in range(SUMS):
-        left = DECAYS[row] ** events if row < len(DECAYS) else np.exp(-seconds / SESSIONS[row - len(DECAYS)])
-        for k in range(3):
-            state.sums[row, k] *= left
-    recent = F(DECAYS[RECENT] ** events)
-    for k in range(len(state.drift)):
-        state.drift[k] *= recent
-    for row in range(2, 4):
-        for k in range(state.looks.shape[1]):
-            state.looks[row, k] *= recent
-
-
-@inline
-def _logit(user: np.ndarray, phi: np.ndarray, offset: F, item_variances: tuple[F, F], lanes: Lanes) -> tuple[F, F]:
-    """The logit, and its variance from what is not known about the item."""
-    logit, length = offset, F(0)
-    for k in range(len(lanes)):
-        logit += user[k] * phi[k]
-        length += user[k] * user[k]
-    return logit, item_variances[0] + item_variances[1] * max(length - user[0] * user[0], F(0))
-
-
-@inline
-def _load(beliefs: np.ndarray, row: int, phi: np.ndarray, lanes: Lanes) -> tuple[F, tuple[F, F]]:
-    """Set φ, and give the item's bias and variances."""
-    for k in range(len(lanes)):
-        phi[k] = beliefs[row, k]
-    phi[0] = 1
-    return beliefs[row, 0], (beliefs[row, len(lanes)], beliefs[row, len(lanes) + 1])
+    latest: np.ndarray  # [items]: each one's last event + 1
+    # [events, 5]: each one's RESIDUAL and PRECISION, the user's LEANING to it then, and the MEETINGS with its item
+    # so far with their RESIDUALS
+    judged: np.ndarray
 
 
 @kernel
@@ -108,143 +79,207 @@ def walk(
     base: F,
     timed: bool,
     state: State,
-    latest: np.ndarray,
     out: np.ndarray,
     lanes: Lanes,
 ) -> None:
-    """Fill `out[order]`, which must be by owner and then by time. `strangers` has the owners' beliefs before any event.
+    """Fill `out[order]`, which must be by owner and then by time. `state` is left as the last row saw it.
 
-    `state.tally` and `latest` ([items], each one's last event + 1) come as zeros. `state` is left at the last row.
+    `strangers` has the owners' beliefs before any event.
     """
-    width, beliefs, modalities = len(lanes), items.beliefs, items.sketches.shape[1] // SKETCH
-    mean, covariance, sums, drift, looks, tally = state
-    longest = 0
-    for query in order:
-        longest = max(longest, past.start[queries.owner[query] + 1] - past.start[queries.owner[query]])
-    judged = np.empty(
-        (longest, 6), F
-    )  # residual, precision, φ·mean; the item's events and residuals; its previous event
-    phi, pulled, user = np.empty(width, F), np.empty(width, F), np.empty(width, F)
-    owner, first, done, end, ties = -1, 0, 0, 0, 0
-    hidden_first, hidden_end, hidden = 0, 0, -1
+    owner, first, done, end, ties, hidden, hidden_first, hidden_end = -1, 0, 0, 0, 0, -1, 0, 0
     for query in order:
         if queries.owner[query] != owner:
-            for event in range(first, done):
-                latest[past.item[event]] = 0
-                for slot in range(len(items.slot_field)):
-                    code = items.codes[past.item[event], slot]
-                    tally[code, 0], tally[code, 1] = 0, 0
             owner = queries.owner[query]
-            first, done, end, ties = past.start[owner], past.start[owner], past.start[owner + 1], 0
-            hidden_first, hidden_end, hidden = 0, 0, -1
-            covariance.fill(0)
-            sums.fill(0)
-            looks.fill(0)
-            for k in range(width):
-                mean[k], drift[k], covariance[k, k] = strangers[owner, k], 0, strangers[owner, width + min(k, 1)]
+            _reset(state, items, past, first, done, strangers, owner, lanes)
+            first, done, end, ties, hidden = past.start[owner], past.start[owner], past.start[owner + 1], 0, -1
         while True:
-            # One of three jobs: take in the next events, put the last row's hidden ones back, or hide this row's.
             sign = F(1)
-            if done < end and (not timed or past.time[done] < queries.time[query]):
+            if done < end and (not timed or past.time[done] < queries.time[query]):  # take in the next events
                 low, high = done, done + 1
                 while high < end and past.time[high] == past.time[low]:
                     high += 1
-                _fade(state, high - low, (past.time[low] - past.time[max(low - 1, first)]) / SECOND)
-                for event in range(low, high):
-                    bias, variances = _load(beliefs, event_belief[event], phi, lanes)
-                    logit, theirs = _logit(mean, phi, base + bias, variances, lanes)
-                    own = F(0)
-                    for k in range(width):
-                        own += covariance[k, k] * phi[k] * phi[k]
-                    n, before = event - first, latest[past.item[event]] - 1 - first
-                    judged[n, 0], judged[n, 1] = evidence(logit, own, theirs, F(past.label[event]))
-                    judged[n, 2], judged[n, 3], judged[n, 4] = logit - base - bias, 1, judged[n, 0]
-                    if before >= 0:
-                        judged[n, 3] += judged[before, 3]
-                        judged[n, 4] += judged[before, 4]
-                    latest[past.item[event]] = event + 1
+                _fade(state, high - low, F((past.time[low] - past.time[max(low - 1, first)]) / SECOND), lanes)
+                _judge(state, items, past, event_belief, first, low, high, base, lanes)
                 done, ties = high, high - low
             elif timed or hidden == queries.hidden[query]:
                 break
-            elif hidden >= 0:
+            elif hidden >= 0:  # put back what the last row could not see
                 low, high, hidden = hidden_first, hidden_end, -1
-            else:
+            else:  # take out what this row must not see
                 hidden, sign = queries.hidden[query], F(-1)
-                hidden_end = latest[hidden]
-                hidden_first = hidden_end - int(judged[hidden_end - 1 - first, 3]) if hidden_end else hidden_end
+                hidden_end = state.latest[hidden]
+                hidden_first = hidden_end - int(state.judged[hidden_end - 1 - first, MEETINGS]) if hidden_end else 0
                 low, high = hidden_first, hidden_end
             for event in range(low, high):
-                _load(beliefs, event_belief[event], phi, lanes)
-                residual, precision, moved = (
-                    judged[event - first, 0],
-                    judged[event - first, 1],
-                    -judged[event - first, 2],
-                )
-                for k in range(width):
-                    moved += mean[k] * phi[k]
-                gain = sign * (residual - precision * moved) * absorb(covariance, phi, sign * precision, pulled, lanes)
-                for k in range(width):
-                    mean[k] += gain * pulled[k]
-                    drift[k] += sign * residual * phi[k]
-                _count(state, items, past.item[event], sign, residual, F(past.label[event]))
+                _learn(state, items, past, event_belief[event], event, event - first, sign, lanes)
 
-        item, row, signals = queries.item[query], queries.belief[query], out[query]
-        signals.fill(0)
-        bias, variances = _load(beliefs, row, phi, lanes)
-        logit, theirs = _logit(mean, phi, base + bias, variances, lanes)
-        own = project(covariance, phi, pulled, lanes)
-        length, expected, pull = F(-1), base + bias, -drift[0]
-        for k in range(width):
-            length += phi[k] * phi[k]
-            expected += strangers[owner, k] * phi[k]
-            pull += drift[k] * phi[k]
-        signals[0] = signals[1] = damping(own + theirs) * logit
-        signals[2], signals[3], signals[4], signals[5] = logit, np.sqrt(own), np.sqrt(theirs), mean[0]
-        signals[6], signals[7], signals[8] = bias, np.sqrt(variances[0]), np.sqrt(max(length, F(0)))
-        signals[9], signals[10] = np.log(F(1) + beliefs[row, width + 2]), beliefs[row, width + 2] == 0
-        signals[11], signals[12] = expected, pull
-        row = queries.settled[query]
-        if row >= 0:
-            for k in range(width):
-                user[k] = settled[row, k]
-            logit, theirs = _logit(user, phi, base + bias, variances, lanes)
-            own = settled[row, width] + settled[row, width + 1] * max(length, F(0))
-            signals[0] = signals[13] = damping(own + theirs) * logit
-            signals[14], signals[15], signals[16] = 1, user[0], np.log(F(1) + settled[row, width + 2])
-        events, gap = max(sums[0, 0], F(0)), F(0)
-        signals[17] = np.log(F(1) + events)
+        item, signals, now = queries.item[query], out[query], queries.time[query]
+        for column in range(len(signals)):
+            signals[column] = 0
+        row = queries.belief[query]
+        _believe(signals, state, items.beliefs, row, strangers, owner, settled, queries.settled[query], base, lanes)
+        gap = F(0)
         if timed and done > first:
-            gap = F((queries.time[query] - past.time[done - 1]) / SECOND)
-            signals[18], signals[19] = np.log(F(1) + gap), np.log(F(ties))
-            signals[20] = np.log(F(1) + F((queries.time[query] - past.time[first]) / SECOND))
-        last = latest[item] - 1
+            gap = F((now - past.time[done - 1]) / SECOND)
+            signals[18], signals[19] = _log1p(gap), _log1p(F(ties - 1))
+            signals[20] = _log1p(F((now - past.time[first]) / SECOND))
+        last = state.latest[item] - 1
         if item != 0 and item != hidden and last >= 0:
-            signals[21] = np.log(F(1) + judged[last - first, 3])
-            signals[22] = judged[last - first, 4] / (judged[last - first, 3] + F(1))
-            signals[23] = np.log(F(1) + F((queries.time[query] - past.time[last]) / SECOND))
-        for n in range(SUMS):
-            left = F(1) if n < len(DECAYS) else np.exp(-gap / F(SESSIONS[n - len(DECAYS)]))
-            weight = F(1) + left * max(sums[n, 0], F(0))
-            signals[24 + 2 * n] = left * sums[n, 1] / weight
-            signals[25 + 2 * n] = (sums[n, 2] + F(0.5)) / weight if n < len(DECAYS) else np.log(weight)
-        place = COMMON
-        for modality in range(modalities):
-            for n in range(2):
-                near, liked = F(0), F(0)
-                for k in range(SKETCH):
-                    value = items.sketches[item, modality * SKETCH + k]
-                    near += value * looks[2 * n, modality * SKETCH + k]
-                    liked += value * looks[2 * n + 1, modality * SKETCH + k]
-                weight = F(1) + max(sums[n * RECENT, 0], F(0))
-                signals[place] = near / weight
-                signals[place + 1] = (liked - near * sums[n * RECENT, 1] / weight) / np.sqrt(weight)
-                place += 2
+            meetings = state.judged[last - first, MEETINGS]
+            signals[21], signals[22] = _log1p(meetings), _log1p(F((now - past.time[last]) / SECOND))
+            signals[23] = state.judged[last - first, RESIDUALS] / (meetings + F(1))
+        _recall(signals, state, items, item, gap)
+
+
+@inline
+def _log1p(value: F) -> F:
+    return np.log(F(1) + value) if value > 0 else F(0)
+
+
+@inline
+def _reset(
+    state: State, items: Catalogue, past: Past, first: int, done: int, strangers: np.ndarray, owner: int, lanes: Lanes
+) -> None:
+    """Forget the events from `first` to `done`, and start on `owner`."""
+    for event in range(first, done):
+        state.latest[past.item[event]] = 0
         for slot in range(len(items.slot_field)):
-            code, field = items.codes[item, slot], items.slot_field[slot]
-            if field >= 0 and code > items.slot_missing[slot] + 1 and tally[code, 0] > 0:  # neither empty nor unseen
-                signals[place + 2 * field] += tally[code, 0]
-                signals[place + 2 * field + 1] += (tally[code, 1] - tally[code, 0] * signals[24]) / (
-                    tally[code, 0] + F(2)
-                )
-        for column in range(place, len(signals), 2):
-            signals[column] = np.log(F(1) + signals[column])
+            code = items.codes[past.item[event], slot]
+            state.tally[code, 0], state.tally[code, 1] = 0, 0
+    for row in range(SUMS):
+        state.sums[row, 0], state.sums[row, 1], state.sums[row, 2] = 0, 0, 0
+    for row in range(len(state.looks)):
+        store(state.looks, row, zeros(LOOK))
+    store(state.vectors, MEAN, load(strangers, owner, lanes))
+    store(state.vectors, DRIFT, zeros(lanes))
+    set_diagonal(state.covariance, _variance(strangers, owner, lanes), lanes)
+
+
+@inline
+def _variance(beliefs: np.ndarray, row: int, lanes: Lanes) -> Vector:
+    return put(zeros(lanes) + beliefs[row, len(lanes) + 1], 0, beliefs[row, len(lanes)])
+
+
+@inline
+def _blur(user: Vector, item_variance: Vector) -> F:
+    """The variance of a logit that comes from what is not known about the item."""
+    return total(put(user * user, 0, 1) * item_variance)
+
+
+@inline
+def _fade(state: State, events: int, seconds: F, lanes: Lanes) -> None:
+    recent = F(1)
+    for row in range(1, SUMS):
+        left = F(DECAYS[row]) ** events if row < len(DECAYS) else _left(seconds, row)
+        left = left if left > F(1e-9) else F(0)
+        recent = left if row == RECENT else recent
+        for column in range(3):
+            state.sums[row, column] *= left
+    store(state.vectors, DRIFT, recent * load(state.vectors, DRIFT, lanes))
+    for row in range(len(state.looks)):
+        if row % 4 >= 2:  # the small constant keeps a sum that is never fed from becoming a slow, denormal number
+            store(state.looks, row, recent * load(state.looks, row, LOOK) + F(1e-20))
+
+
+@inline
+def _left(seconds: F, row: int) -> F:
+    return np.exp(-min(seconds / F(SESSIONS[row - len(DECAYS)]), F(30)))
+
+
+@inline
+def _judge(
+    state: State, items: Catalogue, past: Past, rows: np.ndarray, first: int, low: int, high: int, base: F, lanes: Lanes
+) -> None:
+    """How surprising each of the events from `low` to `high` is, as the state stands."""
+    mean, variance, judged = load(state.vectors, MEAN, lanes), diagonal(state.covariance, lanes), state.judged
+    for event in range(low, high):
+        item = load(items.beliefs, rows[event], lanes)
+        phi, n, before = put(item, 0, 1), event - first, state.latest[past.item[event]] - 1 - first
+        leaning, blur = total(mean * phi), _blur(mean, _variance(items.beliefs, rows[event], lanes))
+        residual, precision = evidence(
+            base + item[0] + leaning, total(phi * phi * variance), blur, F(past.label[event])
+        )
+        judged[n, RESIDUAL], judged[n, PRECISION], judged[n, LEANING] = residual, precision, leaning
+        judged[n, MEETINGS], judged[n, RESIDUALS] = 1, residual
+        if before >= 0:
+            judged[n, MEETINGS] += judged[before, MEETINGS]
+            judged[n, RESIDUALS] += judged[before, RESIDUALS]
+        state.latest[past.item[event]] = event + 1
+
+
+@inline
+def _learn(state: State, items: Catalogue, past: Past, row: int, event: int, n: int, sign: F, lanes: Lanes) -> None:
+    """Add a judged event to the state, or take it out. The result is the same in any order."""
+    item, residual, precision = past.item[event], sign * state.judged[n, RESIDUAL], sign * state.judged[n, PRECISION]
+    phi, mean = put(load(items.beliefs, row, lanes), 0, 1), load(state.vectors, MEAN, lanes)
+    surprise = residual - precision * (total(mean * phi) - state.judged[n, LEANING])
+    store(state.vectors, MEAN, mean + surprise * absorb(state.covariance, phi, precision, lanes))
+    store(state.vectors, DRIFT, load(state.vectors, DRIFT, lanes) + residual * put(phi, 0, 0))
+    for each in range(SUMS):
+        state.sums[each, 0] += sign
+        state.sums[each, 1] += residual
+        state.sums[each, 2] += sign * F(past.label[event])
+    modalities = len(state.looks) // 4
+    for each in range(len(state.looks)):
+        sketch = load(items.sketches, item * modalities + each // 4, LOOK)
+        store(state.looks, each, load(state.looks, each, LOOK) + (residual if each % 2 else sign) * sketch)
+    for slot in range(len(items.slot_field)):
+        if items.codes[item, slot] > items.slot_missing[slot] + 1:  # neither empty, unseen nor a number
+            state.tally[items.codes[item, slot], 0] += sign
+            state.tally[items.codes[item, slot], 1] += residual
+
+
+@inline
+def _believe(
+    signals: np.ndarray,
+    state: State,
+    beliefs: np.ndarray,
+    row: int,
+    strangers: np.ndarray,
+    owner: int,
+    settled: np.ndarray,
+    settled_row: int,
+    base: F,
+    lanes: Lanes,
+) -> None:
+    """Signals 0 to 16: the item's belief, against the user's as it runs, as a stranger and as training left it."""
+    item, variance, user = load(beliefs, row, lanes), _variance(beliefs, row, lanes), load(state.vectors, MEAN, lanes)
+    phi, offset, pairs = put(item, 0, 1), base + item[0], beliefs[row, len(lanes) + 2]
+    logit, blur = offset + total(user * phi), _blur(user, variance)
+    own = max(total(project(state.covariance, phi, lanes) * phi), F(0))
+    signals[0] = signals[1] = damping(own + blur) * logit
+    signals[2], signals[3], signals[4], signals[5] = logit, np.sqrt(own), np.sqrt(blur), user[0]
+    signals[6], signals[7], signals[8] = item[0], np.sqrt(variance[0]), np.sqrt(total(put(item * item, 0, 0)))
+    signals[9], signals[10] = _log1p(pairs), pairs == 0
+    signals[11] = offset + total(load(strangers, owner, lanes) * phi)
+    signals[12] = total(load(state.vectors, DRIFT, lanes) * phi)
+    if settled_row >= 0:
+        user = load(settled, settled_row, lanes)
+        own = total(phi * phi * _variance(settled, settled_row, lanes))
+        signals[0] = signals[13] = damping(own + _blur(user, variance)) * (offset + total(user * phi))
+        signals[14], signals[15], signals[16] = 1, user[0], _log1p(settled[settled_row, len(lanes) + 2])
+
+
+@inline
+def _recall(signals: np.ndarray, state: State, items: Catalogue, item: int, gap: F) -> None:
+    """Signal 17 and those from 24 on: how the user has fared lately, and with items like this one."""
+    sums, modalities = state.sums, len(state.looks) // 4
+    signals[17] = _log1p(sums[0, 0])
+    for row in range(SUMS):
+        left = F(1) if row < len(DECAYS) else _left(gap, row)
+        events = left * sums[row, 0]
+        signals[24 + 2 * row] = left * sums[row, 1] / (events + F(1))
+        signals[25 + 2 * row] = (sums[row, 2] + F(0.5)) / (events + F(1)) if row < len(DECAYS) else _log1p(events)
+    for each in range(0, 4 * modalities, 2):
+        sketch, row = load(items.sketches, item * modalities + each // 4, LOOK), RECENT * (each % 4 // 2)
+        near, liked = total(sketch * load(state.looks, each, LOOK)), total(sketch * load(state.looks, each + 1, LOOK))
+        signals[COMMON + each] = near / (sums[row, 0] + F(1))
+        signals[COMMON + each + 1] = (liked - near * signals[24 + 2 * row]) / np.sqrt(sums[row, 0] + F(1))
+    for slot in range(len(items.slot_field)):
+        code, place = items.codes[item, slot], COMMON + 4 * modalities + 2 * items.slot_field[slot]
+        if code > items.slot_missing[slot] + 1 and state.tally[code, 0] > 0:
+            events = state.tally[code, 0]
+            signals[place] += events
+            signals[place + 1] += (state.tally[code, 1] - events * signals[24]) / (events + F(2))
+    for place in range(COMMON + 4 * modalities, len(signals), 2):
+        signals[place] = _log1p(signals[place])
