@@ -1,11 +1,10 @@
 """Item and user tables: kinds, keys, pictures, and MovieLens folders."""
 
-import os
 from datetime import date
-from pathlib import Path
 
 import polars as pl
 import pytest
+from PIL import Image
 from rich.console import Console
 
 from fvtf.data.dataset import Dataset
@@ -41,6 +40,7 @@ KINDS = {
     "maker": ([f"House of {n % 90}" for n in N], "categorical"),
     "author": ([f"Name{n % 170}, Jo" for n in N], "categorical"),
     "genres": (["|".join(WORDS[n % 7 :][: 1 + n % 3]) for n in N], "multi"),
+    "aisle": ([("Home, Garden", "Toys", "Food")[n % 3] for n in N], "categorical"),
     "people": ([", ".join(f"Jo Name{(n + k) % 150}" for k in range(3)) for n in N], "multi"),
     "tags": ([str(WORDS[n % 7 :]) for n in N], "multi"),
     "title": ([f"Chair, {WORDS[n % 7]} {n} | Shop" for n in N], "text"),
@@ -107,6 +107,17 @@ def test_numbers_as_people_write_them(cells, numbers, capsys):
 def test_doubtful_numbers_are_said(cells, numbers, said, capsys):
     assert Dataset(EVENTS, items=catalogue(price=cells)).items["price"].drop_nulls().to_list() == numbers
     assert said in capsys.readouterr().err
+
+
+def test_spellings_that_differ_in_case_are_kept_apart_and_said(capsys):
+    data = Dataset(EVENTS, items=catalogue(colour=["red", "RED", "blue"] * 5))
+    assert set(data.items["colour"].drop_nulls()) == {"red", "RED", "blue"}
+    assert "'RED' and 'red', which count as different" in capsys.readouterr().err
+
+
+def test_text_is_the_same_from_macos_or_a_web_page():
+    data = Dataset(EVENTS, items=catalogue(title=["Cafe\u0301\xa0chair", "Stool"]))
+    assert data.items["title"][0] == "Caf\xe9 chair"
 
 
 def test_typed_lists_and_categories():
@@ -188,6 +199,13 @@ def test_pictures_are_found_by_id(tmp_path):
     assert "1 of 200 items have a picture" in printed(data)
 
 
+def test_the_summary_counts_placeholders(tmp_path):
+    Image.new("RGB", (1, 1)).save(tmp_path / "1.jpg", "GIF")
+    Image.new("RGB", (4, 4)).save(tmp_path / "2.png")
+    touch(tmp_path, "3.jpg")
+    assert "3 of 200 items have a picture file or URL. 2 of those are" in printed(Dataset(EVENTS, images=tmp_path))
+
+
 def test_picture_paths_start_in_the_folder_or_beside_the_table(tmp_path):
     paths = touch(tmp_path, "shop/pics/a.jpg", "other/b.png")
     pl.DataFrame(catalogue(file=["pics\\a.jpg", "b.png"])).write_csv(tmp_path / "shop/items.csv")
@@ -221,7 +239,7 @@ LAYOUTS = {
     },
     "utf-8": {
         "ratings.csv": "userId,movieId,rating,timestamp\n1,1,3.5,978300760\n1,2,3.0,978300761\n2,2,2.5,978300762\n",
-        "movies.csv": 'movieId,title,genres\n1,"Café: A ""Tale"", Told (1995)",Drama|War\n2,Other (1980) ,Drama|Comedy\n',
+        "movies.csv": 'movieId,title,genres\n1,"Café: A ""Tale"", Told (1995)",Drama|War\n2,Other (1980) ,Drama\n',
         "tags.csv": "userId,movieId,tag,timestamp\n1,1,fun,978300760\n",
     },
 }
@@ -240,23 +258,18 @@ def test_movielens_folders_as_shipped(tmp_path, encoding):
     assert Dataset(tmp_path, positive=">=3").events["label"].to_list() == [1, 1, 0]
 
 
-def real(name):
-    folder = Path(os.environ.get("FVTF_DATA", ""), name)
-    if "FVTF_DATA" not in os.environ or not folder.is_dir():
-        pytest.skip(f"FVTF_DATA does not name a folder that holds {name}")
-    return folder
-
-
-def test_real_movielens():
-    data = Dataset(real("ml-1m"))
+def test_real_movielens(real_data):
+    data = Dataset(real_data / "ml-1m")
     assert (len(data.events), len(data.users), len(data.items)) == (739_012, 6040, 3883)
     assert [column.kind for column in data.schema.users] == ["categorical", "numeric", "categorical", "categorical"]
 
 
-def test_real_book_crossing():
-    folder = real("book-crossing")
+def test_real_book_crossing(real_data):
+    folder = real_data / "book-crossing"
     tables = {"items": folder / "books.csv", "users": folder / "users.csv", "images": folder / "covers"}
     data = Dataset(folder / "ratings.csv", positive=">=8", **tables)
     assert (len(data.events), len(data.users), len(data.items)) == (204_164, 48_299, 18_185)
     assert [column.kind for column in data.schema.items] == ["text", "categorical", "numeric", "categorical", "image"]
-    assert next(line for line in printed(data).splitlines() if " age " in line).split()[2:4] == ["numeric", "40%"]
+    summary = printed(data)
+    assert next(line for line in summary.splitlines() if " age " in line).split()[2:4] == ["numeric", "40%"]
+    assert "1,749 of those are placeholders" in summary

@@ -63,6 +63,11 @@ def test_an_integer_a_text_and_a_float_are_one_id():
     assert (data.schema.user_type, data.schema.item_type) == ("text", "int")
 
 
+def test_ids_saved_as_floats_in_text_are_kept_and_said(capsys):
+    assert Dataset({"user": ["7.0", "8.0"], "item": [1, 2]}).users["user"].to_list() == ["7.0", "8.0"]
+    assert "user ids are written like '7.0'" in capsys.readouterr().err
+
+
 def test_ids_are_not_promised_as_integers_when_some_are_not():
     assert Dataset({"user": [1], "item": [7]}, items={"item": ["7", "007"]}).schema.item_type == "text"
 

@@ -154,6 +154,11 @@ def test_other_encodings_need_the_option(tmp_path, encoding):
         Dataset(path, encoding="klingon")
 
 
+def test_json_lines_with_the_nan_that_python_writes(tmp_path):
+    content = '{"item": 9007199254740993, "price": NaN}\n\n{"item": "007", "price": 1.5}\n'
+    assert read_table(save(tmp_path, content, "a.jsonl")).rows() == [("9007199254740993", None), ("007", 1.5)]
+
+
 def test_a_bad_byte_far_down_is_found_too(tmp_path):
     with pytest.raises(DataError, match="--encoding"):
         read_table(save(tmp_path, b"user,item\n" + b"1,2\n" * 50_000 + b"\xe9,3\n"))
@@ -190,7 +195,8 @@ def test_cells_that_look_like_structure(tmp_path, content, rows):
         ("a.csv", "user,item\n1,9.78014E+12\n", "a spreadsheet has rounded"),
         ("a.csv.gz", SAVED["packed.csv.gz"][:-30], "cannot be read"),
         ("a.parquet", SAVED["typed.parquet"][:-30], "cannot be read"),
-        ("a.jsonl", '{"user": 1, "item": 2}\n{"user"', "cannot be read"),
+        ("a.jsonl", '{"user": 1, "item": 2}\n{"user"', "line 2 is not JSON"),
+        ("a.json", "[1, 2]", "not objects"),
         ("a.xlsx", "not a workbook", "not a readable spreadsheet"),
         ("a.zip", "PK", "Unpack it"),
     ],

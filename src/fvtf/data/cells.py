@@ -25,6 +25,8 @@ def typed(cells: pl.Series, column: Column, where: str, keys: pl.Series | None =
     elif column.kind == "vector":
         assert keys is not None
         cells = vectors(cells, keys, column.width, where)
+    elif column.kind == "text":
+        cells = filled_text(cells).str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
     else:
         cells = filled_text(cells)
     return cells.alias(column.name)

@@ -8,6 +8,7 @@ import polars as pl
 from rich.console import RenderableType
 
 from fvtf.config import DataConfig, Kind
+from fvtf.console import say
 from fvtf.data.catalogue import Catalogue
 from fvtf.data.inference import infer_events
 from fvtf.data.movielens import NEGATIVE, POSITIVE, movielens
@@ -95,6 +96,8 @@ class Dataset:
                 f"{where}: the {side} id {rounded[0]!r} is a long number that a spreadsheet has rounded, so different "
                 f"{side}s may now share it. Export the table again with the ids formatted as text."
             )
+        if ids.str.contains(r"^\d+\.0$").all():
+            say(f"{where}: the {side} ids are written like {ids.min()!r}. Other files must keep that .0 to match them.")
         return ids
 
 

@@ -49,6 +49,8 @@ def infer_column(cells: pl.Series, table: Table, where: str, kind: Kind | None =
         text = pl.Series(dtype=pl.String) if cells.dtype.is_nested() else filled_text(sample)
         separator = _separator(text) or next((s for s in "|;," if text.str.contains(s, literal=True).any()), "|")
         return Column(name=cells.name, kind="multi", separator=separator)
+    if found == "categorical":
+        _note_spellings(sample, where)
     if found in ("categorical", "text", "image", "vector"):
         return Column.model_validate({"name": cells.name, "kind": found})
     return found
@@ -145,6 +147,15 @@ def _numeric(cells: pl.Series, sample: pl.Series, where: str) -> Column:
             "If that is wrong, save the column with a decimal point and without thousands separators."
         )
     return Column(name=cells.name, kind="numeric", decimal_comma=decimal_comma)
+
+
+def _note_spellings(sample: pl.Series, where: str) -> None:
+    """Case can tell codes apart, so such values are not merged. But they are more often slips of the hand."""
+    values = categories(sample.unique()).drop_nulls().unique().sort()
+    folded = values.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    if len(alike := folded.filter(folded.is_duplicated())):
+        first, second = values.filter(folded == alike[0])[:2]
+        say(f"{where}: {sample.name!r} has spellings such as {first!r} and {second!r}, which count as different.")
 
 
 def _separator(text: pl.Series) -> str | None:

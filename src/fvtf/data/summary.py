@@ -1,5 +1,7 @@
 """What a data set holds and how it was understood, printed before training."""
 
+import os
+
 import polars as pl
 from rich import box
 from rich.console import Group
@@ -7,9 +9,12 @@ from rich.table import Table
 from rich.text import Text
 
 from fvtf.data.catalogue import Catalogue
+from fvtf.data.pictures import decode, read_file
 from fvtf.data.schema import ITEM, LABEL, TIME, USER, Column, Schema
+from fvtf.errors import DataError
 
 FEW_EVENTS = 1000
+TINY = 1000  # bytes
 
 
 def summarise(
@@ -61,9 +66,23 @@ def summarise(
                 )
     if items.pictures:
         notes.append(f"{items.pictures:,} of {len(items.table):,} items have a picture file or URL.")
+        paths = next(items.table[column.name] for column in schema.items if column.kind == "image")
+        if blanks := sum(map(_is_placeholder, paths.drop_nulls())):
+            notes[-1] += f" {blanks:,} of those are placeholders or blank files, and count as no picture."
     if len(events) < FEW_EVENTS:
         notes.append(f"{len(events):,} events are too few to learn much from, or to measure a model on.")
     return Group(Text(heading, style="bold"), table, *map(Text, notes))
+
+
+def _is_placeholder(path: str) -> bool:
+    """Only tiny files are opened here. Encoding finds every other unusable picture."""
+    if not os.path.isfile(path) or os.path.getsize(path) > TINY:
+        return False
+    try:
+        decode(read_file(path))
+    except DataError:
+        return True
+    return False
 
 
 def _period(events: pl.DataFrame, schema: Schema) -> str:

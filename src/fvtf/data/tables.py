@@ -1,8 +1,10 @@
 """Any table that a user has, as a Polars frame, and results back in the user's kind of frame."""
 
 import glob
+import json
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from enum import Enum
 from os import PathLike
 from pathlib import Path
@@ -126,12 +128,7 @@ def _read_file(path: Path, encoding: str | None) -> pl.DataFrame:
         if suffix in ARROW:
             return _trim_names(pl.read_ipc(path.read_bytes()))
         if suffix in (*JSON_LINES, ".json"):
-            with open_text(path, encoding) as file:
-                text = file.read().strip().encode()
-            if not text:
-                raise DataError(f"{path} is empty. It needs a JSON object for each row.")
-            read = pl.read_json if text.startswith(b"[") else pl.read_ndjson
-            return _trim_names(read(text, infer_schema_length=None))
+            return _trim_names(_read_json(path, encoding))
         return read_delimited(path, encoding)
     except UnicodeError:
         raise DataError(
@@ -141,6 +138,27 @@ def _read_file(path: Path, encoding: str | None) -> pl.DataFrame:
     except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).strip().partition("\n")[0]
         raise DataError(f"{path} cannot be read ({cause}). Check that it is whole, and what its name says.") from None
+
+
+def _read_json(path: Path, encoding: str | None) -> pl.DataFrame:
+    with open_text(path, encoding) as file:
+        text = file.read()
+    if not text.strip():
+        raise DataError(f"{path} is empty. It needs a JSON object for each row.")
+    array = text.lstrip().startswith("[")
+    with suppress(pl.exceptions.PolarsError):
+        return (pl.read_json if array else pl.read_ndjson)(text.strip().encode(), infer_schema_length=None)
+    rows: list[Any] = []  # The slow way takes the NaN that Python writes, and can name a faulty line.
+    for before, part in enumerate([text] if array else text.split("\n")):
+        try:
+            rows += json.loads(part) if array else [json.loads(part)] if part.strip() else []
+        except json.JSONDecodeError as error:
+            raise DataError(
+                f"{path}, line {before + error.lineno} is not JSON ({error.msg}). It needs an object for each row."
+            ) from None
+    if not all(isinstance(row, dict) for row in rows):
+        raise DataError(f"{path} holds values that are not objects. It needs a JSON object for each row.")
+    return _from_memory(rows)
 
 
 def _from_memory(source: Any) -> pl.DataFrame:
