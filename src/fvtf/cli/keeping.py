@@ -70,8 +70,7 @@ def serve(
 ) -> None:
     """Serve the HTTP API and the web page."""
     import_library()
-    with needs_extra("serve"):
-        from fvtf import serving
+    from fvtf import serving
 
     serving.serve(model, host, port, token=token, device=device)
 

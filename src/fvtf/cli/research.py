@@ -13,6 +13,7 @@ from fvtf.extras import needs_extra
 from fvtf.models import network_class
 
 MovieLens = Annotated[Path, Argument(metavar="DIR", help="A MovieLens folder, as GroupLens ships it.")]
+Seeds = Annotated[int, Option(min=1, metavar="N", help="The number of runs of each model.")]
 Folder = Annotated[Path, Option(metavar="DIR", help="The folder for the results.")]
 
 
@@ -22,7 +23,7 @@ def compare(
     *,
     models: Annotated[str, Option(metavar="A,B,C", help="The models' names.")],
     out: Folder,
-    seeds: Annotated[int, Option(min=1, metavar="N", help="The number of runs of each model.")] = 3,
+    seeds: Seeds = 3,
 ) -> None:
     """Train several models on one split, and rank them."""
     names = [name.strip() for name in models.split(",") if name.strip()]
@@ -42,6 +43,7 @@ def reproduce(
     out: Folder,
     images: Images = None,
     quick: Annotated[bool, Option("--quick", help="A short trial of every experiment.")] = False,
+    seeds: Seeds = 2,
     device: Device = "auto",
 ) -> None:
     """Repeat the paper's experiments on MovieLens-1M."""
@@ -49,7 +51,7 @@ def reproduce(
     with needs_extra("report"):
         from fvtf.experiments.reproduce import reproduce
 
-    reproduce(folder, out, quick=quick, images=images, device=device)
+    reproduce(folder, out, quick=quick, images=images, seeds=seeds, device=device)
 
 
 def posters(

@@ -1,0 +1,29 @@
+# Each target first sets up .venv with what it needs. PYTHON must be 3.11 or newer.
+PYTHON ?= python3
+WORKERS ?= 2
+BIN := .venv/bin
+
+.PHONY: demo test lint browser
+
+demo: .venv/has-all
+	$(BIN)/fvtf demo
+
+test: .venv/has-dev browser
+	OMP_NUM_THREADS=1 POLARS_MAX_THREADS=2 $(BIN)/pytest -n $(WORKERS) --dist loadfile
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# The tests of the page take the chromium on PATH, or else Playwright's own.
+browser: .venv/has-dev
+	command -v chromium \
+		|| $(BIN)/playwright install $$([ "$$(id -u)" = 0 ] && echo --with-deps) chromium \
+		|| (apt-get update && apt-get install -y chromium)
+
+.venv/has-all .venv/has-dev: .venv/has-%: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --disable-pip-version-check -e '.[$*]'
+	touch $@
