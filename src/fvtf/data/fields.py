@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from fvtf.config import Strict
+from fvtf.data.entities import FEW
 from fvtf.data.schema import Column
 
 Side = Literal["user", "item", "context"]
@@ -48,6 +49,7 @@ class Vocabulary:
         self.values = pl.DataFrame(schema=VALUES) if values is None else values
         self.size = size
         self._by_field = {key[0]: part for key, part in self.values.partition_by("field", as_dict=True).items()}
+        self._index: dict[int, dict[str, int]] = {}  # for a few values, since a join costs a pass over all
 
     def of(self, side: Side) -> tuple[Field, ...]:
         return tuple(field for field in self.fields if field.side == side)
@@ -114,8 +116,16 @@ class Vocabulary:
         slots = np.arange(len(rows)) - np.searchsorted(rows, rows)
         if field.kind == "numeric":
             return rows, slots, np.full(len(rows), field.other), _by_rank(entries["value"].to_numpy(), field.quantiles)
-        coded = entries.join(self._known(number), on="value", how="left", maintain_order="left")
-        return rows, slots, coded["code"].fill_null(field.other).to_numpy(), 1 / np.bincount(rows)[rows]
+        return rows, slots, self._codes(number, entries["value"]), 1 / np.bincount(rows)[rows]
+
+    def _codes(self, number: int, values: pl.Series) -> np.ndarray:
+        known, other = self._known(number), self.fields[number].other
+        if len(values) > FEW:
+            coded = values.to_frame().join(known, on="value", how="left", maintain_order="left")
+            return coded["code"].fill_null(other).to_numpy()
+        if number not in self._index:
+            self._index[number] = dict(zip(known["value"].to_list(), known["code"].to_list(), strict=True))
+        return np.array([self._index[number].get(value, other) for value in values.to_list()], np.int32)
 
 
 def _by_rank(values: np.ndarray, quantiles: Sequence[float]) -> np.ndarray:
