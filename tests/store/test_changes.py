@@ -147,7 +147,8 @@ def test_pictures_come_from_folders_columns_and_uploads_and_replay_without_them(
     for each in (model, fvtf.load(own_folder)):
         assert record(each, "front") is None
         added = [record(each, name) for name in ("from-folder", "from-column", "uploaded", "7")]
-        assert any(added[0]["content"]) and all(item["content"] == added[0]["content"] for item in added)
+        assert any(added[0]["content"])
+        assert all(item["content"] == pytest.approx(added[0]["content"], abs=1e-3) for item in added)  # float16
         assert all(item[THUMBNAIL] == record(each, source.stem)[THUMBNAIL] for item in added)
 
 

@@ -61,6 +61,14 @@ def test_damage_to_any_file_is_named(folder, files, harm):
         (folder / name).write_bytes(content)
 
 
+def test_a_manifest_that_leaves_out_a_file_is_damaged(folder):
+    manifest = json.loads((folder / "model.json").read_text())
+    del manifest["checksums"]["users.parquet"]
+    (folder / "model.json").write_text(json.dumps(manifest))
+    with pytest.raises(FolderError, match=r"damaged.*users"):
+        fvtf.load(folder)
+
+
 def test_a_journal_that_lost_an_entry_is_damaged(folder):
     live = fvtf.load(folder, live=True)
     live.add(events=LIKE), live.add(events=LIKE)

@@ -136,7 +136,24 @@ def test_a_write_that_finds_no_room_says_so_and_changes_nothing(folder, files, s
         assert (files(folder), scores(model)) == before
 
 
+def test_a_writer_that_dies_at_any_step_of_a_swap_leaves_a_whole_model(folder, tmp_path, past, monkeypatch):
+    model, moments = fvtf.load(folder, live=True), []
+    model.add(events=like("ann"))
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", lambda _: moments.append(shutil.copytree(folder, tmp_path / str(len(moments)))))
+        model.remove(users=["user-01"])
+    erased = []
+    for moment in moments:
+        left = fvtf.load(moment, live=True)
+        assert past(left, "ann")
+        erased.append(not past(left, "user-01"))
+        with pytest.raises(fvtf.DataError):  # as a repeated erasure does, if the first one got as far as the swap
+            left.remove(users=["nobody"])
+        assert len(list(moment.glob("snapshot-*"))) == 1
+    assert erased == sorted(erased) and set(erased) == {False, True}
+
+
 def test_processes_that_are_killed_interrupted_or_out_of_room_lose_nothing():
     script = Path(__file__).parents[2] / "benchmarks" / "faults.py"
-    done = subprocess.run([sys.executable, script, "--rounds", "1"], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, script, "--faults", "1"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -13,7 +13,7 @@ CHECKPOINT_FILE = r".+\.(safetensors|partial)|\.tmp\w+"
 
 def check_destination(path: Path) -> None:
     """Refuse a path that a new model must not take or cannot be written to. Nothing is changed."""
-    with folder.writing(path):
+    with folder.writing(path := path.expanduser()):
         nearest = next(each for each in (path, *path.absolute().parents) if each.exists() or each.is_symlink())
         if not nearest.is_dir():
             raise FolderError(f"{nearest} is not a folder, so the model cannot go to {path}. Choose another --out.")

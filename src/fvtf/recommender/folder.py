@@ -1,5 +1,6 @@
 """The model folder: `model.json` names one snapshot, which is never edited and is replaced whole or not at all."""
 
+import errno
 import json
 import os
 import re
@@ -184,5 +185,8 @@ def _sync(path: Path) -> None:
         descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
         try:
             os.fsync(descriptor)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # a file system that has no such thing for folders
+                raise
         finally:
             os.close(descriptor)

@@ -168,7 +168,10 @@ def _load(path: Path, device: str) -> tuple[Trained, Position]:
             if folder.read_manifest(path) == manifest:
                 raise
     assert news
-    trained = Trained.restore(snapshot, device)
+    try:
+        trained = Trained.restore(snapshot, device)
+    except (LookupError, TypeError, ValueError) as error:
+        raise folder.damaged(path, f"its parts do not fit together ({error!r:.200})") from error
     apply(trained, journal.changes_of(news[0], trained.scorer.schema))
     return trained, news[1]
 
