@@ -56,7 +56,7 @@ def info(model: Model, as_json: Json = False) -> None:
     """Show what a model is, knows and measured."""
     from fvtf.cli import output
 
-    output.give(load(model, "cpu").info(), output.outline, as_json)
+    output.give(load(model, "cpu").info(), output.portrait, as_json)
 
 
 def serve(

@@ -27,7 +27,11 @@ def import_library() -> None:
 
 def load(path: Path, device: str = "auto", *, live: bool = False) -> "Recommender":
     import_library()
-    return fvtf.load(path, device=device, live=live)
+    from fvtf.data.tables import FrameKind
+
+    model = fvtf.load(path, device=device, live=live)
+    model.frames = FrameKind.POLARS
+    return model
 
 
 @contextmanager

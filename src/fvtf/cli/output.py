@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,10 @@ from rich.table import Table
 from rich.text import Text
 
 from fvtf.console import PlainConsole, say
-from fvtf.data.tables import read_table
+from fvtf.data.schema import LABEL, ROLES
 from fvtf.data.writing import check_destination, write_table
 
-__all__ = ["check_destination", "give", "give_table", "grid", "outline", "reasons", "show"]
+__all__ = ["check_destination", "give", "give_table", "grid", "portrait", "reasons", "show"]
 SCREEN = 200  # rows shown on a terminal
 REASONS = 10
 
@@ -34,9 +34,8 @@ def give(result: dict[str, Any], describe: Callable[[dict[str, Any]], Renderable
         show(describe(result))
 
 
-def give_table(parts: Iterable[Any], out: Path | None, first: bool = True) -> None:
+def give_table(frames: Iterable[pl.DataFrame], out: Path | None, first: bool = True) -> None:
     """Workers other than the `first` do their share of the work, and write nothing."""
-    frames = map(read_table, parts)
     if not first:
         for _ in frames:
             pass
@@ -46,7 +45,7 @@ def give_table(parts: Iterable[Any], out: Path | None, first: bool = True) -> No
         _show_table(frames)
 
 
-def _show_table(frames: Iterator[pl.DataFrame]) -> None:
+def _show_table(frames: Iterable[pl.DataFrame]) -> None:
     table = pl.DataFrame()
     for frame in frames:
         if len(table) <= SCREEN:
@@ -69,28 +68,41 @@ def grid(names: Iterable[str], rows: list[tuple[Any, ...]]) -> Table:
 def reasons(explanation: dict[str, Any]) -> RenderableType:
     user = "a visitor" if explanation["user"] is None else f"user {explanation['user']}"
     heading = f"Item {explanation['item']} scores {explanation['score']:.4f} for {user}. Effects are in log odds."
-    past = [(each["item"], each["label"], each["effect"]) for each in explanation["history"][:REASONS]]
+    past = [
+        (each["item"], "yes" if each["label"] else "no", each["effect"]) for each in explanation["history"][:REASONS]
+    ]
     fields = [(each["side"], each["name"], each["value"], each["effect"]) for each in explanation["fields"]]
+    fields = [(side, name, f"{v:.12g}" if isinstance(v, float) else _cell(v), e) for side, name, v, e in fields]
     parts: list[RenderableType] = [Text(heading, style="bold")]
-    for names, rows in ((("past item", "title", "effect"), past), (("of", "field", "value", "effect"), fields)):
+    for names, rows in ((("past item", "clicked", "effect"), past), (("of", "field", "value", "effect"), fields)):
         parts += ["", grid(names, rows)] if rows else []
     return Group(*parts)
 
 
-def outline(facts: Mapping[str, Any]) -> Table:
-    """Nested facts, a name and its value on each line."""
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="bold", no_wrap=True)
-    table.add_column(overflow="fold")
-    for name, value in facts.items():
-        if value in (None, [], {}):
-            continue
-        if isinstance(value, list) and all(isinstance(row, Mapping) for row in value):
-            cell: RenderableType = grid(value[0], [tuple(map(row.get, value[0])) for row in value])
-        else:
-            cell = outline(value) if isinstance(value, Mapping) else Text(_cell(value))
-        table.add_row(Text(name), cell)
-    return table
+def portrait(facts: dict[str, Any]) -> RenderableType:
+    """The main facts of `Recommender.info`."""
+    from fvtf.recommender.evaluating import describe
+    from fvtf.recommender.worth import describe_worth
+
+    schema, training = facts["schema"], facts["training"]
+    heading = "{model}: {users:,} users, {items:,} items, {events:,} events; scores are {scores}".format(**facts)
+    parts: list[RenderableType] = [Text(heading, style="bold")]
+    if waiting := facts["events_not_yet_trained_on"]:
+        parts.append(Text(f"{waiting:,} added events count as history. `fvtf update` also trains on them."))
+    settings = (f"{name}={value}" for name, value in facts["settings"].items() if value not in (None, {}))
+    parts.append(Text(f"Settings: {', '.join(settings)}\n"))
+
+    notes = {each["name"]: each["encoder"] for each in facts["modalities"]}
+    rules = ", ".join(f"{name} {schema[name]}" for name in ("positive", "negative") if schema[name])
+    columns = [("events", schema[role], role, rules if role == LABEL else "") for role in ROLES if schema[role]]
+    for table, key in (("events", "context"), ("users", "users"), ("items", "items")):
+        columns += [(table, c["source"] or c["name"], c["kind"], notes.get(c["name"], "")) for c in schema[key]]
+        columns += [(table, c["name"], "left out", c["reason"]) for c in schema["left_out"] if c["table"] == table]
+    parts.append(grid(("table", "column", "used as", "notes"), columns))
+
+    part, name = ("test", "test") if "test" in training else ("valid", "validation")
+    parts += [Text(f"\nMeasured in training, on the {name} events:"), describe(training[part])]
+    return Group(*parts, *([describe_worth(training["worth"])] if training["worth"] else []))
 
 
 def _cell(value: Any) -> str:

@@ -9,10 +9,13 @@ import polars as pl
 from fvtf.config import Config
 from fvtf.data.dataset import Dataset
 from fvtf.data.tables import FrameKind, Source, frame_kind, like
+from fvtf.errors import ConfigError
 from fvtf.recommender import changes, evaluating, explaining, fitting, listing, predicting, similar, updating
 from fvtf.recommender.listing import By, Exclude
+from fvtf.recommender.resuming import Run
 from fvtf.recommender.store import Store, check_destination
 from fvtf.recommender.summary import summarise
+from fvtf.training import workers
 
 
 class Recommender:
@@ -24,6 +27,7 @@ class Recommender:
 
     def __init__(self, store: Store) -> None:
         self.store = store
+        self.frames: FrameKind | None = None  # if set, it stands for the kind of frame that went into training
 
     def predict(self, pairs: Source, *, history: Source | None = None, encoding: str | None = None) -> Any:
         """The rows of `pairs`, in order, plus `score`. `history` adds events for this call only."""
@@ -65,7 +69,9 @@ class Recommender:
     def recommend_in_parts(self, request: listing.Request) -> Iterator[pl.DataFrame]:
         """The same lists as Polars frames of some users each, so that they can be streamed to a file."""
         with self.store.reading() as model:
-            yield from listing.recommend(model, request)
+            mine = listing.recommend(model, request, slice(workers.rank(), None, workers.count()))
+            while parts := [part for part in workers.collect(next(mine, None)) if part is not None]:
+                yield from parts
 
     def similar(self, item: Any = None, k: int = 10, *, image: str | Path | bytes | None = None) -> Any:
         """The columns rank, item and similarity, for an item or for a picture that the model has never seen."""
@@ -113,7 +119,7 @@ class Recommender:
     def _frame(self, frame: pl.DataFrame, source: object = None) -> Any:
         if frame_kind(source) is FrameKind.POLARS and not isinstance(source, pl.DataFrame | pl.LazyFrame):
             with self.store.reading() as model:
-                source = FrameKind(model.report["frames"])
+                source = self.frames or FrameKind(model.report["frames"])
         return like(frame, source)
 
 
@@ -128,8 +134,11 @@ def train(
     folder = None if out is None else Path(out)
     if folder:
         check_destination(folder)
-    model = Recommender(Store(fitting.fit(data if isinstance(data, Dataset) else Dataset(data), config)))
-    if folder:
+    elif resume:
+        raise ConfigError("resume needs out, the folder that the interrupted run was given.")
+    data = data if isinstance(data, Dataset) else Dataset(data)
+    model = Recommender(Store(fitting.fit(data, config, Run(folder, resume) if folder else None)))
+    if folder and not workers.rank():
         model.save(folder)
     return model
 
