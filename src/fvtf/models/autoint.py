@@ -18,7 +18,7 @@ class AutoInt(Network):
         heads: PositiveInt = 2
         dimension: PositiveInt = 32  # of each head
 
-    recipe = Recipe(epochs=3, batch=1024, learning_rate=0.01, embedding_l2=10)
+    recipe = Recipe(epochs=4, batch=2048, learning_rate=0.015, embedding_l2=20)
 
     def __init__(self, shape: Shape, settings: Settings) -> None:
         super().__init__(shape, settings)

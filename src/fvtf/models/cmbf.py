@@ -22,7 +22,7 @@ class CMBF(Network):
         tokens: int = Field(4, ge=2)  # of a picture; attention to a single one would be trivial
         heads: PositiveInt = 2
 
-    recipe = Recipe(epochs=3, batch=2048, learning_rate=0.003, embedding_l2=1000)
+    recipe = Recipe(epochs=4, learning_rate=0.005, embedding_l2=1000)
     image_encoder = PAPER_ENCODER
 
     def __init__(self, shape: Shape, settings: Settings) -> None:

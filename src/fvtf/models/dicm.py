@@ -22,7 +22,7 @@ class DICM(Network):
         attention: PositiveInt = 32  # hidden units that score a clicked picture
         history: PositiveInt = 5
 
-    recipe = Recipe(epochs=4, learning_rate=0.003, embedding_l2=1000)
+    recipe = Recipe(epochs=4, learning_rate=0.005, embedding_l2=1000)
     image_encoder = PAPER_ENCODER
 
     def __init__(self, shape: Shape, settings: Settings) -> None:

@@ -20,7 +20,7 @@ class EHAFM(Network):
         heads: PositiveInt = 2
         dimension: PositiveInt = 32
 
-    recipe = Recipe(epochs=3, batch=2048, learning_rate=0.003, embedding_l2=1000)
+    recipe = Recipe(epochs=4, learning_rate=0.006, embedding_l2=1000)
 
     def __init__(self, shape: Shape, settings: Settings) -> None:
         super().__init__(shape, settings)

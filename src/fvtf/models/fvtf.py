@@ -28,7 +28,7 @@ class FVTF(Network):
         pictures: bool = True
         visual_preference: bool = True
 
-    recipe = Recipe(epochs=3, batch=2048, learning_rate=0.003, embedding_l2=300)
+    recipe = Recipe(epochs=4, learning_rate=0.004, embedding_l2=500)
     image_encoder = PAPER_ENCODER
 
     def __init__(self, shape: Shape, settings: Settings) -> None:

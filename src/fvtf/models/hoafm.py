@@ -17,7 +17,7 @@ class HoAFM(Network):
         width: PositiveInt = 16
         layers: PositiveInt = 3
 
-    recipe = Recipe(epochs=5, batch=2048, learning_rate=0.02, embedding_l2=10, mixed_precision=False)
+    recipe = Recipe(epochs=5, learning_rate=0.01, embedding_l2=400, mixed_precision=False)
 
     def __init__(self, shape: Shape, settings: Settings) -> None:
         super().__init__(shape, settings)

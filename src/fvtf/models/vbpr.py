@@ -17,10 +17,10 @@ class VBPR(Network):
     """
 
     class Settings(Strict):
-        width: PositiveInt = 16  # of γ
+        width: PositiveInt = 32  # of γ
         picture_width: PositiveInt = 16  # of θ
 
-    recipe = Recipe(epochs=8, learning_rate=0.03, embedding_l2=4, weight_decay=1)
+    recipe = Recipe(epochs=8, learning_rate=0.03, embedding_l2=8, weight_decay=3)
     image_encoder = PAPER_ENCODER
 
     def __init__(self, shape: Shape, settings: Settings) -> None:

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from fvtf.nn.fields import take
 
@@ -15,13 +16,14 @@ class Attention(nn.Module):
         self.size, self.scale = size, size**-0.5 if scaled else 1
 
     def forward(self, asking: Tensor, asked: Tensor) -> Tensor:
-        # With a dozen tokens, plain products head by head beat the fused kernels, and nothing is transposed.
-        linear, heads = nn.functional.linear, []
-        matrices = self.query.weight * self.scale, self.key.weight, self.value.weight
-        for query, key, value in zip(*(matrix.split(self.size) for matrix in matrices), strict=True):
-            scores = linear(asking, query) @ linear(asked, key).mT  # [N, Q, K]
-            heads.append(scores.softmax(-1) @ linear(asked, value))
-        return torch.cat(heads, dim=-1)
+        # With a dozen tokens, the time goes to the number of small products. So the keys' map folds into the
+        # queries', the values' comes last, and the heads are further queries: two small products for all heads.
+        query, key, value = (part.weight.unflatten(0, (-1, self.size)) for part in (self.query, self.key, self.value))
+        queries = functional.linear(asking, (key.mT @ query * self.scale).flatten(0, 1))  # [N, Q, heads·width]
+        weights = (asked @ queries.unflatten(2, (-1, asked.shape[2])).flatten(1, 2).mT).softmax(1)  # [N, K, Q·heads]
+        own = torch.eye(len(value), dtype=value.dtype, device=value.device)[:, None, :, None]
+        values = (own * value.unsqueeze(2)).flatten(2).flatten(0, 1)  # block-diagonal, [heads·size, heads·width]
+        return functional.linear((weights.mT @ asked).view_as(queries), values)
 
 
 def pool(scores: Tensor, values: Tensor, present: Tensor) -> Tensor:

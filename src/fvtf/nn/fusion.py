@@ -27,10 +27,10 @@ def _projection(inputs: int, outputs: int) -> nn.Linear:
 
 def _joined_product(parts: Sequence[Tensor], layer: nn.Linear) -> Tensor:
     """`layer(cat(parts))` for equal [N, C] parts, without the copy that joins them or the one that parts gradients."""
-    weights = layer.weight.to(parts[0].dtype).T.split(parts[0].shape[1])  # autocast skips in-place products
-    total = parts[0] @ weights[0]
+    weights = layer.weight.to(parts[0].dtype).split(parts[0].shape[1], dim=1)  # autocast skips in-place products
+    total = parts[0] @ weights[0].T
     for part, weight in zip(parts[1:], weights[1:], strict=True):
-        total.addmm_(part, weight)
+        total.addmm_(part, weight.T)
     return total
 
 

@@ -57,9 +57,12 @@ class Examples:
 
         users, user = _distinct(self.rows.user[index], self.users.codes)
         items, item = _distinct(self.rows.item[index], self.items.codes, self.pictures)
+        rounded = _rounded if id(self.pictures) in self.resident else np.asarray
+        items = rounded(items)
         targets, history = len(items), _take(self.history, index).astype(np.int64)
         if history.size:
             items, history = _with_history(items, history, len(self.items.codes))
+            items = rounded(items)
         return Batch(
             user=send(user, device),
             item=send(item, device),
@@ -103,6 +106,11 @@ def _take(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
     if not table.shape[1]:
         return np.empty((len(rows), 0), table.dtype)
     return table.take(rows, axis=0) if table.flags.c_contiguous else table[rows]  # take would copy a strided table
+
+
+def _rounded(rows: np.ndarray) -> np.ndarray:
+    """With a few rows repeated, so that steps share their shapes: a bfloat16 product is compiled for each shape."""
+    return np.resize(rows, -(-len(rows) // 32) * 32) if len(rows) > 512 else rows
 
 
 def _distinct(rows: np.ndarray, *tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

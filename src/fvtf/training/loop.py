@@ -1,7 +1,9 @@
 """The one training loop."""
 
+import ctypes
 import json
 import math
+import platform
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -46,7 +48,7 @@ def fit(
     if not len(examples):
         raise TrainingError("There are no rows to train on.")
     weights = network.to(device).state_dict()
-    workers.copy_from_first(weights.values())
+    workers.copy_from(0, weights.values())
     trainer = Trainer(network, examples, recipe, seed, device)
     best = {name: weight.clone() for name, weight in weights.items()} if validate else {}
     parts = {"network": weights, "best": best, "adam": trainer.adam.state}
@@ -83,6 +85,7 @@ class Trainer:
         self.examples = examples.staged(device, self.dtype)
         self.shuffler = Shuffler(len(examples), recipe.batch, recipe.min_steps)
         self.adam = Adam(network, recipe, len(examples))
+        _keep_freed_memory()
 
     def epoch(self, curve: Curve) -> float:
         """Train the epoch that follows those in `curve`, and give its mean loss."""
@@ -138,6 +141,14 @@ def learning_rate(recipe: Recipe, curve: Curve, part: float) -> float:
     if recipe.schedule == "paper":
         return recipe.learning_rate * (1 if len(curve) < 0.75 * recipe.epochs else 0.1)
     return recipe.learning_rate * 0.1 ** sum(_epochs_since_best(curve[: n + 1]) > 0 for n in range(len(curve)))
+
+
+def _keep_freed_memory() -> None:
+    """glibc would return each step's memory to the system, and the next step would fault it in page by page."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # as in malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**28)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
 def _epochs_since_best(curve: Curve) -> int:

@@ -3,11 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed
 
 from fvtf.console import logger
+
+Value = TypeVar("Value")
 
 
 @contextmanager
@@ -51,10 +54,24 @@ def share(message: bytes) -> bytes:
     return bytes(buffer)
 
 
-def copy_from_first(tensors: Iterable[Tensor]) -> None:
+def copy_from(source: int, tensors: Iterable[Tensor]) -> None:
     if count() > 1:
         for tensor in tensors:
-            distributed.broadcast(tensor, 0)
+            distributed.broadcast(tensor, source)
+
+
+def collect(mine: Value) -> list[Value]:
+    """What each worker gives, in the order of their ranks, on every worker."""
+    if count() == 1:
+        return [mine]
+    values: list = [None] * count()
+    distributed.all_gather_object(values, mine)
+    return values
+
+
+def my_part(size: int) -> slice:
+    """This worker's run of so many rows. The runs follow one another by rank."""
+    return slice(size * rank() // count(), size * (rank() + 1) // count())
 
 
 def average(tensors: Sequence[Tensor]) -> None:
