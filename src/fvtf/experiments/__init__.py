@@ -1,0 +1,1 @@
+"""Comparisons of models, the paper's experiments, and reports."""

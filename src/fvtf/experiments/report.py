@@ -1,0 +1,134 @@
+"""One model's evaluation as an HTML page."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fvtf.console import say
+from fvtf.data.history import Past
+from fvtf.data.rows import Rows
+from fvtf.data.tables import Source, name_of
+from fvtf.experiments import charts, files, page
+from fvtf.experiments.page import Section
+from fvtf.experiments.tables import Table, number
+from fvtf.metrics import BINS, auc, click_metrics
+from fvtf.recommender.api import Recommender
+from fvtf.recommender.evaluating import Evaluation, evaluate
+from fvtf.recommender.trained import Trained
+
+DAY = 86_400_000_000  # microseconds
+AGES = {"under a day": 0, "1 to 6 days": 1, "7 to 29 days": 7, "30 to 364 days": 30, "a year or more": 365}
+COUNTS = {"none": 0, "1 to 9": 1, "10 to 99": 10, "100 to 999": 100, "1,000 or more": 1000}
+MEASURES = {"auc": "AUC", "logloss": "log loss", "user_auc": "per-user AUC", "calibration_error": "calibration error"}
+
+
+def write_report(
+    model: Recommender,
+    events: Source,
+    path: str | Path,
+    *,
+    history: Source | None = None,
+    k: int = 20,
+    encoding: str | None = None,
+) -> dict[str, Any]:
+    """Write the page, and give what `model.evaluate` would."""
+    with model.store.reading() as trained:
+        result = evaluate(trained, events, history, k, encoding)
+        sections, name = list(_sections(trained, result)), trained.scorer.config.model
+    lead = f"{len(result.rows):,} events from {name_of(events, 'given')}."
+    if known := result.metrics["known_rows"]:
+        lead += f" The model already holds {known:,} of them. Events that it has learned from flatter it."
+    files.write(Path(path), page.html(f"Evaluation of {name}", lead, sections))
+    say(f"The report is {path}.")
+    return result.metrics
+
+
+def roc(labels: np.ndarray, scores: np.ndarray, points: int = 400) -> tuple[np.ndarray, np.ndarray]:
+    """The shares of the negatives and of the positives above each of some thresholds. Ties make a slope."""
+    level = np.unique(-scores, return_inverse=True)[1]
+    rates = [np.append(0, np.bincount(level, rows).cumsum()) / rows.sum() for rows in (labels == 0, labels > 0)]
+    after = np.searchsorted(rates[0] + rates[1], np.linspace(0, 2, points)).clip(max=len(rates[0]) - 1)
+    kept = np.union1d(after, np.maximum(after - 1, 0))
+    return rates[0][kept], rates[1][kept]
+
+
+def item_ages(past: Past, rows: Rows, items: int) -> np.ndarray:
+    """For each row, the days since its item's first event."""
+    first = np.full(items, np.iinfo(np.int64).max)
+    for events in (past, rows):
+        np.minimum.at(first, events.item, events.time)
+    return np.where(rows.item > 0, rows.time - first[rows.item], 0) / DAY  # all unknown items share row 0
+
+
+def _sections(trained: Trained, result: Evaluation) -> Iterator[Section]:
+    scorer, (metrics, rows, _) = trained.scorer, result
+    counts = scorer.items["trained"][rows.item]
+    if scorer.schema.label:
+        yield _clicks(result, counts)
+    else:
+        yield Section("Clicks", "The log holds clicks alone, so there is no ROC or calibration: scores are relative.")
+    if lists := metrics["ranking"]:
+        named = {"this model": lists, "popularity": lists["popularity"]}
+        cells = [[name, *(number(row[m]) for m in ("recall", "ndcg", "coverage"))] for name, row in named.items()]
+        note = f"The top {lists['k']} for each of {lists['users']:,} users, against the items that they liked."
+        yield Section("Lists", note, Table(["", "recall", "NDCG", "coverage"], cells))
+    curve = trained.report["curve"]
+    yield Section("Learning", "As measured in training, before calibration.", None, list(_learning(curve)))
+    if scorer.schema.time:
+        ages = item_ages(scorer.history.whole(len(scorer.users)), rows, len(scorer.items))
+        note = "An item's age is the time since its first known event. An unknown item counts as under a day old."
+        yield _grouped("By item age", note, "age", AGES, ages, result, bool(scorer.schema.label))
+    else:
+        yield Section("By item age", "The log has no times, so items have no age.")
+    note = "By the number of an item's events that the model has learned from."
+    yield _grouped("By item popularity", note, "training events", COUNTS, counts, result, bool(scorer.schema.label))
+
+
+def _clicks(result: Evaluation, counts: np.ndarray) -> Section:
+    metrics, rows, scores = result
+    popular = {"rows": len(rows), "auc": auc(rows.label, counts)}
+    named = {"all": metrics, "new users": metrics["new_users"], "new items": metrics["new_items"]}
+    named |= {"all, ordered by popularity": popular}
+    cells = [[name, f"{row['rows']:,}", *(number(row.get(m)) for m in MEASURES)] for name, row in named.items()]
+    drawn = []
+    if metrics["auc"] is not None:
+        series = {"this model": roc(rows.label, scores), "popularity": roc(rows.label, counts)}
+        drawn.append(charts.curves("ROC", series, "false positive rate", "true positive rate"))
+    tenths = np.array_split(np.argsort(scores, kind="stable"), min(BINS, len(scores)))
+    points = [scores[each].mean() for each in tenths], [rows.label[each].mean() for each in tenths]
+    drawn.append(charts.curves("Calibration", {"each tenth of the rows": points}, "mean score", "click rate", "o"))
+    return Section("Clicks", "", Table(["", "rows", *MEASURES.values()], [r for r in cells if r[1] != "0"]), drawn)
+
+
+def _learning(curve: list[dict[str, float]]) -> Iterator[charts.Chart]:
+    kinds = {
+        "Log loss": {"train_loss": "training", "valid_logloss": "validation"},
+        "AUC": {"valid_auc": "validation", "valid_user_auc": "validation, per user"},
+    }
+    for title, columns in kinds.items():
+        epochs = [row["epoch"] for row in curve]
+        series = {name: (epochs, [row[key] for row in curve]) for key, name in columns.items() if key in curve[0]}
+        yield charts.by_epoch(f"{title} by epoch", series, "")
+
+
+def _grouped(
+    title: str, note: str, what: str, starts: Mapping[str, int], values: np.ndarray, result: Evaluation, labelled: bool
+) -> Section:
+    _, rows, scores = result
+    group = np.searchsorted(list(starts.values()), values, side="right") - 1
+    cells, heights = [], {}
+    for index, name in enumerate(starts):
+        if not (keep := group == index).any():
+            continue
+        cells.append([name, f"{keep.sum():,}", number(scores[keep].mean())])
+        if not labelled:
+            heights[name] = scores[keep].mean()
+            continue
+        found = click_metrics(rows.user[keep], rows.label[keep], scores[keep])
+        cells[-1] += [number(rows.label[keep].mean()), number(found["auc"]), number(found["logloss"])]
+        heights |= {} if found["auc"] is None else {name: found["auc"]}
+    header = [what, "rows", "mean score", *(["click rate", "AUC", "log loss"] if labelled else [])]
+    drawn = [charts.bars(title, heights, "AUC" if labelled else "mean score", form="%.3f")] if heights else []
+    return Section(title, note, Table(header, cells), drawn)
