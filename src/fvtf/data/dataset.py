@@ -1,6 +1,7 @@
 """Everything that a model is trained on, read, checked and typed."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,15 @@ from rich.console import RenderableType
 
 from fvtf.config import DataConfig, Kind
 from fvtf.console import say
+from fvtf.data import spill
 from fvtf.data.catalogue import Catalogue
 from fvtf.data.inference import infer_events
 from fvtf.data.movielens import NEGATIVE, POSITIVE, movielens
-from fvtf.data.reading import read_events
+from fvtf.data.reading import read_events, typed_events
 from fvtf.data.roles import spelled
 from fvtf.data.schema import ITEM, USER, Schema
 from fvtf.data.summary import summarise
-from fvtf.data.tables import Source, frame_kind, name_of, read_table
+from fvtf.data.tables import Source, frame_kind, name_of, read_batches
 from fvtf.errors import ConfigError, DataError
 
 
@@ -59,10 +61,17 @@ class Dataset:
         rules = {"positive": positive, "negative": negative}
         config = DataConfig.parse({**roles, **rules, "ignore": ignore, "kinds": kinds or {}, "encoding": encoding})
 
-        table, where = read_table(events, encoding), name_of(events, "events")
-        schema, self.events = infer_events(table, config, where)
-        dtypes, rows = table.schema, len(table)
+        batches, where = read_batches(events, encoding), name_of(events, "events")
+        table = next(batches)
+        schema, first = infer_events(table, config, where)
+        dtypes, sizes = table.schema, [len(table)]
         del table
+
+        def typed(batch: pl.DataFrame) -> pl.DataFrame:
+            sizes.append(len(batch))
+            return typed_events(batch, schema, where, labelled=True).select(first.columns)
+
+        self.events = spill.stack(chain([first], map(typed, batches)))
         schema = schema.model_copy(update={"year_from_title": folder is not None})
         self.valid = None if valid is None else read_events(valid, schema, labelled=True, encoding=encoding)
         if self.valid is not None:
@@ -83,14 +92,16 @@ class Dataset:
             update[f"{side}_type"] = "int" if whole else "text"
         self.schema = schema.model_copy(update=update)
         _check_names(self.schema, config)
-        self._rows_read, self._catalogues = rows, (people, things)
+        self._rows_read, self._catalogues = sum(sizes), (people, things)
 
     def summary(self) -> RenderableType:
         """What was read and how, for a person to check before training."""
         return summarise(self.schema, self.events, self.valid, self._rows_read, *self._catalogues)
 
     def _ids(self, side: str, where: str) -> pl.Series:
-        ids = pl.concat([part[side].unique() for part in (self.events, self.valid) if part is not None]).unique()
+        ids = (self.events.clear() if self.valid is None else self.valid)[side]
+        for rows in spill.chunks(len(self.events)):
+            ids = pl.concat([ids, self.events[side][rows]]).unique()
         if len(rounded := ids.filter(ids.str.contains(r"^\d[.,]\d+E\+\d\d$"))):
             raise DataError(
                 f"{where}: the {side} id {rounded[0]!r} is a long number that a spreadsheet has rounded, so different "

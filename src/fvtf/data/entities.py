@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from fvtf.data import spill
 from fvtf.data.schema import Entity
 
 STRANGER = 0  # the row of every unknown id. It has no id and no features.
@@ -62,6 +63,13 @@ class Entities:
         wanted = pl.Series(self.key, ids).cast(pl.String).to_frame()
         found = wanted.join(known, on=self.key, how="left", maintain_order="left")["index"]
         return found.fill_null(STRANGER).to_numpy().astype(np.int32)
+
+    def counts(self, ids: pl.Series) -> np.ndarray:
+        """How often each row is named."""
+        counts = np.zeros(len(self), np.int32)
+        for part in spill.chunks(len(ids)):
+            counts += np.bincount(self.rows(ids[part]), minlength=len(self))
+        return counts
 
     def put(self, table: pl.DataFrame) -> np.ndarray:
         """Write the columns that `table` has, for its distinct ids, and give their rows.

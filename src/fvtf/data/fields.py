@@ -12,6 +12,7 @@ from fvtf.data.schema import Column
 
 Side = Literal["user", "item", "context"]
 MIN_COUNT = 2  # a value met in fewer training events shares its field's row for rare values
+MAX_VALUES = 2**20  # and so do all but so many of a field's commonest
 MAX_SLOTS = 32  # values kept from one multi-valued cell
 VALUES = pl.Schema({"field": pl.Int32, "value": pl.String, "code": pl.Int32})
 
@@ -79,6 +80,8 @@ class Vocabulary:
             cells = pl.DataFrame({"value": table[field.name], "count": counts})
             cells = cells.explode("value") if field.kind == "multi" else cells
             common = cells.drop_nulls().group_by("value").sum().filter(pl.col("count") >= MIN_COUNT)
+            if field.kind != "id":
+                common = common.top_k(MAX_VALUES, by=["count", "value"])
             new = common.join(self._known(number), on="value", how="anti")["value"].sort()
             codes = np.arange(size, size + len(new))
             parts.append(pl.DataFrame({"field": np.full(len(new), number), "value": new, "code": codes}, VALUES))

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from fvtf.data import spill
 from fvtf.data.rows import Rows
+from fvtf.data.spill import starts
 
 NEVER = np.iinfo(np.int64).min
 
@@ -24,9 +26,8 @@ class Past(NamedTuple):
 
     @staticmethod
     def of(owner: np.ndarray, item: np.ndarray, time: np.ndarray, label: np.ndarray, owners: int) -> "Past":
-        order = event_order(owner, item, time, label)
-        start = _starts(np.bincount(owner, minlength=owners))
-        return Past(start, item[order].astype(np.int32), time[order].astype(np.int64), label[order].astype(np.int8))
+        start = starts(spill.counts(owner, owners))
+        return Past(start, *spill.concat(map(_ordered, spill.grouped(owner, [item, time, label], start))))
 
     @staticmethod
     def empty(owners: int) -> "Past":
@@ -35,7 +36,7 @@ class Past(NamedTuple):
     @staticmethod
     def concat(parts: Sequence["Past"]) -> "Past":
         """The owners of all the parts, one after another."""
-        start = _starts(np.concatenate([part.counts for part in parts]))
+        start = starts(np.concatenate([part.counts for part in parts]))
         return Past(start, *(np.concatenate(column) for column in zip(*(part[1:] for part in parts), strict=True)))
 
     @property
@@ -49,12 +50,18 @@ class Past(NamedTuple):
     @property
     def owner(self) -> np.ndarray:
         """Of each event."""
-        return np.repeat(np.arange(self.owners, dtype=np.int32), self.counts)
+        counts, spans = self.counts, spill.spans(self.start)
+        return spill.concat([np.repeat(np.arange(*span, dtype=np.int32), counts[slice(*span)])] for span in spans)[0]
+
+    def span(self, first: int, end: int) -> "Past":
+        """The owners from `first` to `end`, with no copy. A later owner has no events."""
+        start = self.start[np.minimum(np.arange(first, end + 1), self.owners)]
+        return Past(start - start[0], *(column[start[0] : start[-1]] for column in self[1:]))
 
     def places(self, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where each of `owners` starts once they stand alone, and their events' rows. A later owner has none."""
         first, end = self.start[np.minimum(owners, self.owners)], self.start[np.minimum(owners + 1, self.owners)]
-        start = _starts(end - first)
+        start = starts(end - first)
         return start, np.repeat(first - start[:-1], end - first) + np.arange(start[-1])
 
     def take(self, owners: np.ndarray) -> "Past":
@@ -62,7 +69,7 @@ class Past(NamedTuple):
         return Past(start, self.item[rows], self.time[rows], self.label[rows])
 
     def where(self, keep: np.ndarray) -> "Past":
-        return Past(_starts(keep)[self.start], self.item[keep], self.time[keep], self.label[keep])
+        return Past(starts(keep)[self.start], self.item[keep], self.time[keep], self.label[keep])
 
     def holds(self, owner: np.ndarray, item: np.ndarray, time: np.ndarray, label: np.ndarray) -> np.ndarray:
         """Whether each of these events is among them."""
@@ -75,11 +82,18 @@ class Past(NamedTuple):
         """With the events of `other`, owner by owner. Those already held count once, unless `repeats`."""
         if not len(other.item):
             return self
+        if not len(self.item) and self.owners <= other.owners:
+            return other
         if not repeats and len(self.item):
             other = other.where(~self.holds(other.owner, *other[1:]))
-        columns = zip((self.owner, *self[1:]), (other.owner, *other[1:]), strict=True)
-        owner, item, time, label = map(np.concatenate, columns)
-        return Past.of(owner, item, time, label, max(self.owners, other.owners))
+        owners = max(self.owners, other.owners)
+        start = self.span(0, owners).start + other.span(0, owners).start
+
+        def merged(span: tuple[int, int]) -> list[np.ndarray]:
+            columns = zip(*((part.owner, *part[1:]) for part in (self.span(*span), other.span(*span))), strict=True)
+            return _ordered([np.concatenate(column) for column in columns])
+
+        return Past(start, *spill.concat(map(merged, spill.spans(start))))
 
     def last_likes(self, owner: np.ndarray, time: np.ndarray | None, hidden: np.ndarray, count: int) -> np.ndarray:
         """[N, count]: each row's latest liked items, newest first and padded with -1.
@@ -124,20 +138,26 @@ class History:
 
     def whole(self, users: int) -> Past:
         """The past of the first `users` rows, which is all of them."""
-        if self._changed or users != self._base.owners:
-            self._base, self._changed = self.of(np.arange(users)), {}
+        if self._changed:
+            counts = self._base.span(0, users).counts
+            counts[list(self._changed)] = [len(past.item) for past in self._changed.values()]
+            start = starts(counts)
+            columns = spill.concat(self.of(np.arange(*span))[1:] for span in spill.spans(start))
+            self._base, self._changed = Past(start, *columns), {}
+        elif users != self._base.owners:
+            self._base = self._base.span(0, users)
         return self._base
 
     def add(self, rows: Rows, *, repeats: bool) -> None:
         """`repeats` says whether an event that is already held counts again."""
         if not len(rows):
             return
-        users, owner = np.unique(rows.user, return_inverse=True)
-        if len(users) > 100 + self._base.owners // 100:
-            size = max(self._base.owners, int(users[-1]) + 1, *(user + 1 for user in self._changed))
+        if len(rows) > 100 + self._base.owners // 100:
+            size = max(self._base.owners, int(rows.user.max()) + 1, *(user + 1 for user in self._changed))
             new = Past.of(rows.user, rows.item, rows.time, rows.label, size)
             self._base = self.whole(size).joined(new, repeats=repeats)
         else:
+            users, owner = np.unique(rows.user, return_inverse=True)
             past = self.of(users).joined(Past.of(owner, rows.item, rows.time, rows.label, len(users)), repeats=repeats)
             self._changed |= {user: past.take(np.array([n])) for n, user in enumerate(users.tolist())}
         self.last_time = max(self.last_time, int(rows.time.max()))
@@ -158,10 +178,10 @@ def event_order(owner: np.ndarray, item: np.ndarray, time: np.ndarray, label: np
     return keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series().to_numpy()
 
 
-def _starts(counts: np.ndarray) -> np.ndarray:
-    start = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=start[1:])
-    return start
+def _ordered(columns: list[np.ndarray]) -> list[np.ndarray]:
+    """From owner, item, time and label to the columns of a Past."""
+    order, dtypes = event_order(*columns), (np.int32, np.int64, np.int8)
+    return [column[order].astype(dtype, copy=False) for column, dtype in zip(columns[1:], dtypes, strict=True)]
 
 
 def _first_not_before(times: np.ndarray, low: np.ndarray, high: np.ndarray, time: np.ndarray) -> np.ndarray:

@@ -1,10 +1,11 @@
 """Events as a few integers each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from fvtf.data import spill
 from fvtf.data.fields import Coded
 
 
@@ -24,8 +25,19 @@ class Rows:
     def take(self, rows: np.ndarray | slice) -> "Rows":
         return Rows(self.user[rows], self.item[rows], self.time[rows], self.label[rows], self.context.take(rows))
 
+    @property
+    def columns(self) -> list[np.ndarray]:
+        return [self.user, self.item, self.time, self.label, *self.context]
+
     @staticmethod
-    def concat(parts: Sequence["Rows"]) -> "Rows":
-        columns = zip(*((part.user, part.item, part.time, part.label, *part.context) for part in parts), strict=True)
-        user, item, time, label, codes, weights = map(np.concatenate, columns)
+    def of(columns: Sequence[np.ndarray]) -> "Rows":
+        user, item, time, label, codes, weights = columns
         return Rows(user, item, time, label, Coded(codes, weights))
+
+    @staticmethod
+    def concat(parts: Iterable["Rows"]) -> "Rows":
+        return Rows.of(spill.concat(part.columns for part in parts))
+
+    def of_users(self, chosen: np.ndarray) -> "Rows":
+        """`chosen` is a mask over all users."""
+        return Rows.concat(self.take(part).take(chosen[self.user[part]]) for part in spill.chunks(len(self)))

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from fvtf.config import Split
+from fvtf.data import spill
 from fvtf.data.dataset import Dataset
 from fvtf.data.schema import ITEM, LABEL, TIME, USER
 from fvtf.errors import ConfigError, DataError
@@ -35,38 +36,41 @@ def split(data: Dataset, kind: Split | None, seed: int) -> Parts:
             raise ConfigError("--valid and --split each choose the validation events. Give one of them.")
         parts = Parts(events, data.valid, events.clear(), None)
     else:
-        kind = kind or ("time" if data.schema.time and _spread(events[TIME].to_numpy()) else "random")
+        kind = kind or (
+            "time" if data.schema.time and _spread(spill.sample(events.select(TIME))[TIME].to_numpy()) else "random"
+        )
         if kind == "time" and not data.schema.time:
             raise ConfigError("--split time needs a time column. Name it with --time-col, or use --split random.")
         part = assign(events, kind, seed)
-        parts = Parts(events.filter(part == TRAIN), events.filter(part == VALID), events.filter(part == TEST), kind)
+        train, valid, test = (
+            spill.stack(events[rows].filter(part[rows] == wanted) for rows in spill.chunks(len(events)))
+            for wanted in (TRAIN, VALID, TEST)
+        )
+        parts = Parts(train, valid, test, kind)
         if any(frame.is_empty() for frame in parts[:3]):  # type: ignore[union-attr]
             what = "times" if kind == "time" else "items" if kind == "cold" else "events"
             raise DataError(f"There are too few different {what} for a {kind} split. Use another --split, or --valid.")
-    if data.schema.label and parts.train[LABEL].n_unique() < 2:
+    if data.schema.label and parts.train[LABEL].min() == parts.train[LABEL].max():
         raise DataError("The training events all have the same label. Give more events, or use --split random.")
     return parts
 
 
 def assign(events: pl.DataFrame, kind: Split, seed: int) -> np.ndarray:
     """TRAIN, VALID or TEST for each event. The order of the rows does not matter, and equal times stay together."""
-    random = np.random.default_rng(seed)
-    if kind == "time":
-        times = events[TIME].to_numpy()
-        return np.searchsorted(_cuts(times), times, side="right").astype(np.int8)
-    if kind == "cold":
-        group = events[ITEM].rank("dense").to_numpy() - 1
-    else:  # rows that are the same event stay together, or a test row could be known by heart
-        keys = [name for name in (USER, ITEM, TIME) if name in events]
-        group = events.select(pl.struct(keys).rank("dense")).to_series().to_numpy() - 1
-    groups = int(group.max()) + 1
-    return np.searchsorted([0.8 * groups, 0.9 * groups], random.permutation(groups), side="right").astype(np.int8)[
-        group
-    ]
+    columns = {"time": [TIME], "cold": [ITEM], "random": [name for name in (USER, ITEM, TIME) if name in events]}[kind]
+
+    def keys(frame: pl.DataFrame) -> np.ndarray:
+        """Rows that are the same event get the same key, or a test row could be known by heart."""
+        return (frame[TIME] if kind == "time" else frame.select(columns).hash_rows(seed)).to_numpy()
+
+    some = keys(spill.sample(events.select(columns)))
+    cuts = _cuts(np.unique(some) if kind == "cold" else some)
+    parts = (np.searchsorted(cuts, keys(events[rows]), side="right") for rows in spill.chunks(len(events)))
+    return spill.concat([part.astype(np.int8)] for part in parts)[0]
 
 
 def _cuts(times: np.ndarray) -> np.ndarray:
-    """The first validation time and the first test time: the changes of time nearest to 80% and 90% of the rows."""
+    """The first keys of validation and of test: the changes of key nearest to 80% and 90% of the rows."""
     moments, counts = np.unique(times, return_counts=True)
     if len(moments) < 3:
         return moments[[-1, -1]]

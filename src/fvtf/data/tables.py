@@ -2,8 +2,9 @@
 
 import glob
 import json
+import os
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
 from os import PathLike
@@ -13,6 +14,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from fvtf.data import spill
 from fvtf.data.delimited import open_text, read_delimited, read_sheet
 from fvtf.data.ids import as_text, series_of
 from fvtf.errors import ConfigError, DataError
@@ -62,9 +64,35 @@ def name_of(source: object, what: str) -> str:
 
 def read_table(source: Source, encoding: str | None = None) -> pl.DataFrame:
     """Cells of CSV files and spreadsheets come as text, so that no id changes. Other sources keep their types."""
+    parts = list(_read_parts(source, encoding, sorted))
+    return parts[0] if len(parts) == 1 else stack(parts)
+
+
+def read_batches(source: Source, encoding: str | None = None) -> Iterator[pl.DataFrame]:
+    """The rows of `read_table`, about a chunk at a time. The first batch of a large log has parts from all over it."""
+
+    def order(files: list[Path]) -> list[Path]:
+        large = sum(file.stat().st_size for file in files) > 4 * spill.CHUNK
+        return sorted(files, key=lambda file: zlib.crc32(os.fsencode(file.name))) if large else files
+
+    held: list[pl.DataFrame] = []
+    whole = True
+    for part in _read_parts(source, encoding, order):
+        held.append(part)
+        if sum(map(len, held)) >= spill.CHUNK:
+            batch, held, whole = stack(held), [], False
+            yield from batch.iter_slices(2 * spill.CHUNK)
+    if held and (whole or sum(map(len, held))):
+        yield held[0] if len(held) == 1 else stack(held)
+
+
+def _read_parts(
+    source: Source, encoding: str | None, order: Callable[[list[Path]], list[Path]]
+) -> Iterator[pl.DataFrame]:
     path = path_of(source)
     if path is None:
-        return _from_memory(source)
+        yield _from_memory(source)
+        return
     try:
         if encoding and "é".encode(encoding, "replace").endswith("é".encode()):
             encoding = None  # UTF-8, which is read with or without a byte-order mark
@@ -76,10 +104,11 @@ def read_table(source: Source, encoding: str | None = None) -> pl.DataFrame:
         if not files:
             raise DataError(f"The folder {path} holds no CSV, Parquet or JSON Lines files. Name the file itself.")
     elif path.exists():
-        return _read_file(path, encoding)
+        yield _read_file(path, encoding)
+        return
     elif not (files := sorted(Path(file) for file in glob.glob(str(path), recursive=True) if Path(file).is_file())):
         raise DataError(f"There is no file {path}. Check the path.")
-    return _read_parts([file for file in files if file.stat().st_size] or files, path, encoding)
+    yield from _read_files(order([file for file in files if file.stat().st_size] or files), path, encoding)
 
 
 def stack(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -93,21 +122,21 @@ def stack(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(parts, how="diagonal_relaxed", rechunk=False)
 
 
-def _read_parts(files: Sequence[Path], root: Path, encoding: str | None) -> pl.DataFrame:
-    parts: list[pl.DataFrame] = []
+def _read_files(files: Sequence[Path], root: Path, encoding: str | None) -> Iterator[pl.DataFrame]:
+    columns: list[str] = []
     for file in files:
         part = _read_file(file, encoding)
         # Partitioned logs keep some columns in the folders' names, as in date=2024-05-01/.
         for name, _, value in (folder.partition("=") for folder in file.parent.parts if folder not in root.parts):
             if value and name not in part:
                 part = part.with_columns(pl.lit(unquote(value)).alias(name))
-        if parts and set(part.columns) != set(parts[0].columns):
+        columns = columns or part.columns
+        if set(part.columns) != set(columns):
             raise DataError(
-                f"{file} has the columns {', '.join(part.columns)}, but {files[0]} has {', '.join(parts[0].columns)}. "
+                f"{file} has the columns {', '.join(part.columns)}, but {files[0]} has {', '.join(columns)}. "
                 "The parts of a table need the same columns: name one file, or a pattern such as 'events-*.csv'."
             )
-        parts.append(part)
-    return stack(parts)
+        yield part
 
 
 def _suffix(path: Path) -> str:

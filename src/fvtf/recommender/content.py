@@ -1,6 +1,7 @@
 """Pictures, text and precomputed vectors, as one short vector of each kind for each user or item."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Literal, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from fvtf import encoders
 from fvtf.config import Strict
 from fvtf.console import say
 from fvtf.data.schema import Column, Entity
+from fvtf.training import workers
 
 WIDTH = 128  # principal components kept of each modality
 SAMPLE = 20_000  # rows from which they are found
@@ -44,7 +46,7 @@ def encoded(table: pl.DataFrame, side: Entity, modalities: Sequence[Modality], d
             continue
         sources = cells.to_list()
         encode = encoders.encode_pictures if modality.kind == "image" else encoders.encode_texts
-        vectors, present, problems = encode(sources, modality.encoder, device)
+        vectors, present, problems = _together(partial(encode, encoder=modality.encoder, device=device), sources)
         _report(problems, table[side], modality)
         column = pl.Series(name, vectors if present.any() else [None] * len(table))
         table = table.with_columns(pl.when(pl.Series(present)).then(column).alias(name))
@@ -105,6 +107,20 @@ class Content:
 def unit(vectors: np.ndarray) -> np.ndarray:
     vectors = vectors.astype(np.float32)
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)
+
+
+def _together(encode: Callable[[list], encoders.Encoded], sources: list) -> encoders.Encoded:
+    """Each worker encodes a part."""
+    parts = workers.collect(encode(sources[workers.my_part(len(sources))]))
+    if len(parts) == 1:
+        return parts[0]
+    present = np.concatenate([part.present for part in parts])
+    vectors, problems, first = np.zeros((len(sources), max(p.vectors.shape[1] for p in parts)), np.float32), {}, 0
+    for part in parts:
+        vectors[first : first + len(part.present), : part.vectors.shape[1]] = part.vectors
+        problems |= {first + row: problem for row, problem in part.problems.items()}
+        first += len(part.present)
+    return encoders.Encoded(vectors, present, problems)
 
 
 def _raw(cells: pl.Series, modality: Modality) -> np.ndarray:

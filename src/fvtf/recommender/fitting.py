@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from fvtf.config import Config
 from fvtf.console import say
 from fvtf.data.dataset import Dataset
 from fvtf.data.history import Past
-from fvtf.data.rows import Rows
 from fvtf.data.sampling import with_negatives
 from fvtf.data.splits import Parts, split
 from fvtf.metrics import auc, log_loss, user_auc
@@ -22,6 +20,7 @@ from fvtf.recommender.calibration import Calibration, sigmoid
 from fvtf.recommender.evaluating import click_measures, describe
 from fvtf.recommender.lessons import recipe_of
 from fvtf.recommender.reaching import fit_reach
+from fvtf.recommender.resuming import Checkpoints, Run
 from fvtf.recommender.scorer import Scorer
 from fvtf.recommender.trained import Trained
 from fvtf.recommender.worth import describe_worth, modality_worth
@@ -40,14 +39,14 @@ class Fitted(NamedTuple):
     learner: Learner | None
 
 
-def fit(data: Dataset, config: Config, checkpoint: Path | None = None) -> Trained:
+def fit(data: Dataset, config: Config, run: Run | None = None) -> Trained:
     started = time.perf_counter()
     recipe_of(config)
     say(data.summary())
     parts = split(data, config.split, config.seed)
     how = f"Split {parts.kind}" if parts.kind else "With the given validation events"
     say(f"\n{how}: {len(parts.train):,} to train on, {len(parts.valid):,} to validate, {len(parts.test):,} to test.")
-    scorer, curve, valid, learner = _fit(data, parts, config, checkpoint)
+    scorer, curve, valid, learner = _fit(data, parts, config, run)
     report: dict[str, Any] = {"frames": data.kind_of_frame.value, "split": parts.kind, "curve": curve}
     report["valid"] = _measured(scorer, valid)
     report["worth"] = modality_worth(scorer, learner, valid) if learner else []
@@ -72,25 +71,31 @@ def held_out_scores(scorer: Scorer, parts: Parts) -> np.ndarray:
     return scorer.probabilities(*scorer.gather(parts.test, parts.test if parts.kind == "time" else None))
 
 
-def _fit(data: Dataset, parts: Parts, config: Config, checkpoint: Path | None) -> Fitted:
+def _fit(data: Dataset, parts: Parts, config: Config, run: Run | None) -> Fitted:
     recipe, random = recipe_of(config), np.random.default_rng(config.seed)
     scorer = tables.untrained(data, parts.train, config)
     train = scorer.code(parts.train)
+    files = run.checkpoints(scorer, train, parts.valid) if run else Checkpoints()
     scorer.history.add(train, repeats=True)
-    signals, learner, by_signals = None, None, network_class(config.model).uses_signals
-    lesson = lessons.lesson_of(scorer, train, lessons.MAX_ROWS[config.effort] if by_signals else None, random)
-    del train
-    if by_signals:
+    learner = None
+    if network_class(config.model).uses_signals:
         say("Fitting a belief to each user and item.")
-        learner, timed, labelled = lessons.learner_of(scorer, random), bool(data.schema.time), bool(data.schema.label)
-        until = scorer.history.last_time
-        scorer.taste, signals = learner.fit(lesson, config.effort, timed=timed, until=until, labelled=labelled)
-    scorer.build_network()
-    examples = scorer.examples(lesson.rows, lesson.owner, lesson.past, lesson.hidden, signals)
+        lesson = lessons.lesson_of(scorer, train, lessons.MAX_ROWS[config.effort], random)
+        learner, until = lessons.learner_of(scorer, random), scorer.history.last_time
+        options = {"timed": bool(data.schema.time), "labelled": bool(data.schema.label)}
+        scorer.taste, signals = learner.fit(lesson, config.effort, until, files.beliefs, **options)
+        scorer.build_network()
+        examples = scorer.examples(lesson.rows, lesson.owner, lesson.past, lesson.hidden, signals)
+    else:
+        scorer.build_network()
+        examples = lessons.examples_of(scorer, train, random)
+    del train
     scorer.history.add(scorer.code(parts.valid), repeats=True)
     valid = _held_out(scorer, parts.valid, False)
-    options = {"seed": config.seed, "device": scorer.device, "checkpoint": checkpoint}
-    curve = loop.fit(scorer.network, examples, _validation(scorer, valid), recipe, **options)  # type: ignore[arg-type]
+    validate, device = _validation(scorer, valid), scorer.device
+    curve = loop.fit(
+        scorer.network, examples, validate, recipe, seed=config.seed, device=device, checkpoint=files.network
+    )
     raw = logits(scorer.network, valid, scorer.device)
     scorer.calibration = Calibration.fit(raw, *scorer.novelty(valid.rows), valid.rows.label)
     return Fitted(scorer, curve, valid, learner)
@@ -99,9 +104,7 @@ def _fit(data: Dataset, parts: Parts, config: Config, checkpoint: Path | None) -
 def _held_out(scorer: Scorer, events: pl.DataFrame, as_history: bool) -> Examples:
     """The events, or those of a sample of the users, ready to be scored. Clicks alone get drawn negatives."""
     random = np.random.default_rng([scorer.config.seed, 2])
-    rows: Rows = scorer.code(events)
-    if len(rows) > MAX_VALID and (some := (random.random(len(scorer.users)) < MAX_VALID / len(rows))[rows.user]).any():
-        rows = rows.take(some)
+    rows = lessons.of_some_users(scorer, scorer.code(events), MAX_VALID, random)
     users, owner = np.unique(rows.user, return_inverse=True)
     past, hidden = scorer.history.of(users), rows.item
     if as_history:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fvtf.config import Config, Effort, Recipe
+from fvtf.data import spill
 from fvtf.data.fields import Coded, Field
 from fvtf.data.history import event_order
 from fvtf.data.rows import Rows
@@ -13,7 +14,8 @@ from fvtf.models import network_class
 from fvtf.recommender.scorer import Scorer
 from fvtf.taste.features import Layout
 from fvtf.taste.learning import Learner, Lesson
-from fvtf.taste.pairs import Pairs
+from fvtf.taste.pairs import Events, Pairs
+from fvtf.training.batches import Examples
 
 # The default model's network is small, and needs no more rows than this. Its beliefs are fitted to all.
 MAX_ROWS: dict[Effort, int] = {"quick": 300_000, "normal": 1_000_000, "best": 3_000_000}
@@ -31,19 +33,38 @@ def recipe_of(config: Config) -> Recipe:
     return Recipe.parse(kind.recipe.model_dump() | chosen, "recipe.")
 
 
-def lesson_of(scorer: Scorer, events: Rows, limit: int | None, random: np.random.Generator) -> Lesson:
-    """`events` are already in the history. Above `limit` rows, the events of a sample of the users are taken."""
+def examples_of(scorer: Scorer, events: Rows, random: np.random.Generator) -> Examples:
+    """For a network that takes no signals, and so learns from all of `events`. They are already in the history."""
+
+    def columns(part: list[np.ndarray]) -> list[np.ndarray]:
+        lesson = _lesson(scorer, Rows.of(part), random)
+        return [*lesson.rows.columns, scorer.examples(lesson.rows, lesson.owner, lesson.past, lesson.hidden).history]
+
+    start = spill.starts(spill.counts(events.user, len(scorer.users)))
+    *rows, history = spill.concat(map(columns, spill.grouped(events.user, events.columns[1:], start)))
+    return scorer.assembled(Rows.of(rows), history, np.empty((len(history), 0), np.float32))
+
+
+def lesson_of(scorer: Scorer, events: Rows, limit: int, random: np.random.Generator) -> Lesson:
+    """For a network that takes signals: about `limit` rows at most, from the events of a sample of the users."""
     negatives = 0 if scorer.schema.label else scorer.config.negatives
-    if limit and (share := limit / (len(events) * (1 + negatives))) < 1:
-        counts = np.bincount(events.user, minlength=len(scorer.users))
-        order = random.permutation(np.flatnonzero(counts))
-        chosen = np.zeros(len(counts), bool)
-        chosen[order[: 1 + np.searchsorted(np.cumsum(counts[order]), share * len(events))]] = True
-        events = events.take(chosen[events.user])
+    return _lesson(scorer, of_some_users(scorer, events, limit // (1 + negatives), random), random)
+
+
+def of_some_users(scorer: Scorer, events: Rows, limit: int, random: np.random.Generator) -> Rows:
+    if len(events) <= limit:
+        return events
+    counts = spill.counts(events.user, len(scorer.users))
+    order, chosen = random.permutation(np.flatnonzero(counts)), np.zeros(len(counts), bool)
+    chosen[order[: 1 + np.searchsorted(np.cumsum(counts[order]), limit)]] = True
+    return events.of_users(chosen)
+
+
+def _lesson(scorer: Scorer, events: Rows, random: np.random.Generator) -> Lesson:
     rows = events.take(event_order(events.user, events.item, events.time, events.label))
     hidden = rows.item
-    if negatives:
-        rows, parent = with_negatives(rows, negatives, pool(scorer), random)
+    if not scorer.schema.label:
+        rows, parent = with_negatives(rows, scorer.config.negatives, pool(scorer), random)
         hidden = hidden[parent]
     rows = replace(rows, context=_blanked(rows.context, scorer.vocabulary.of("context"), random))
     fresh = np.diff(rows.user, prepend=-1) != 0
@@ -54,13 +75,16 @@ def lesson_of(scorer: Scorer, events: Rows, limit: int | None, random: np.random
 def learner_of(scorer: Scorer, random: np.random.Generator) -> Learner:
     """For the pairs in the whole history and, where those are all clicks, as many drawn ones as `negatives` says."""
     past = scorer.history.whole(len(scorer.users))
-    user, item, label = past.owner, past.item, past.label
-    if not scorer.schema.label:
-        nothing = Coded(np.zeros((len(user), 0), np.int32), np.zeros((len(user), 0), np.float32))
-        clicks = Rows(user, item, past.time, label, nothing)
-        rows = with_negatives(clicks, scorer.config.negatives, pool(scorer), random)[0]
-        user, item, label = rows.user, rows.item, rows.label
-    pairs = Pairs(user, item, label, len(scorer.users), len(scorer.items))
+
+    def events(span: tuple[int, int]) -> Events:
+        part = past.span(*span)
+        nothing = np.zeros((len(part.item), 0), np.int32)
+        rows = Rows(span[0] + part.owner, part.item, part.time, part.label, Coded(nothing, nothing))
+        if not scorer.schema.label:
+            rows = with_negatives(rows, scorer.config.negatives, pool(scorer), random)[0]
+        return rows.user, rows.item, rows.label
+
+    pairs = Pairs(map(events, spill.spans(past.start)), len(scorer.users), len(scorer.items))
     layouts = {side: Layout(scorer.vocabulary.of(side), content.spans) for side, content in scorer.content.items()}
     return Learner(scorer.users, scorer.items, layouts, scorer.vocabulary.size, pairs, scorer.config.seed)  # type: ignore[arg-type]
 

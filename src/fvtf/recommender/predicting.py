@@ -10,6 +10,7 @@ from fvtf.data.rows import Rows
 from fvtf.data.tables import Source, name_of, read_table
 from fvtf.errors import DataError
 from fvtf.recommender.scorer import Scorer
+from fvtf.training import workers
 
 
 def predict(scorer: Scorer, pairs: Source, history: Source | None, encoding: str | None) -> pl.DataFrame:
@@ -19,7 +20,10 @@ def predict(scorer: Scorer, pairs: Source, history: Source | None, encoding: str
     events = typed_events(table, scorer.schema, where, labelled=False)
     rows, owner, past = scorer.gather(events, read_history(scorer, history, encoding))
     count_strangers(rows)
-    scores = pl.Series("score", scorer.probabilities(rows, owner, past))
+    mine = workers.my_part(len(rows))
+    scores = pl.Series(
+        "score", np.concatenate(workers.collect(scorer.probabilities(rows.take(mine), owner[mine], past)))
+    )
     return table.with_columns(scores) if table.width else scores.to_frame()
 
 

@@ -8,6 +8,7 @@ import polars as pl
 import torch
 
 from fvtf.config import Config
+from fvtf.data import spill
 from fvtf.data.entities import STRANGER, Entities
 from fvtf.data.fields import Coded, Side, Vocabulary
 from fvtf.data.history import NEVER, History, Past
@@ -72,6 +73,9 @@ class Scorer:
     def code(self, events: pl.DataFrame, now: int | None = None) -> Rows:
         """Typed events, as `read_events` gives them, to rows. Unknown ids become STRANGER."""
         now = self.now if now is None else now
+        return Rows.concat(self._code(events[rows], now) for rows in spill.chunks(len(events)))
+
+    def _code(self, events: pl.DataFrame, now: int) -> Rows:
         time = events[TIME].fill_null(now).to_numpy() if TIME in events else np.full(len(events), now, np.int64)
         label = events[LABEL].to_numpy().astype(np.int8) if LABEL in events else np.zeros(len(events), np.int8)
         users, items = self.users.rows(events[USER]), self.items.rows(events[ITEM])
@@ -144,7 +148,7 @@ class Scorer:
         for first in range(0, len(rows), CHUNK):
             part = order[first : first + CHUNK]
             low, high = owner[part[[0, -1]]]
-            result[part] = self.logits(rows.take(part), owner[part] - low, past.take(np.arange(low, high + 1)))
+            result[part] = self.logits(rows.take(part), owner[part] - low, past.span(low, high + 1))
         return result
 
     def examples(
@@ -160,8 +164,10 @@ class Scorer:
         if signals is None and self.taste:
             signals = self.taste.read(self.users, self.items, rows, owner, past, hidden)
         likes = past.last_likes(owner, rows.time if self.schema.time else None, hidden, self.network.history)
+        return self.assembled(rows, likes, np.empty((len(rows), 0), np.float32) if signals is None else signals)
+
+    def assembled(self, rows: Rows, likes: np.ndarray, signals: np.ndarray) -> Examples:
         users, items = (Coded(side["codes"], side["weights"]) for side in (self.users, self.items))
-        signals = np.empty((len(rows), 0), np.float32) if signals is None else signals
         return Examples(rows, likes, signals, users, items, self.items["pictures"])
 
     def outward(self, side: Entity, rows: np.ndarray) -> pl.Series:

@@ -6,6 +6,7 @@ import polars as pl
 from fvtf import encoders
 from fvtf.config import Config
 from fvtf.console import say
+from fvtf.data import spill
 from fvtf.data.dataset import Dataset
 from fvtf.data.entities import Entities
 from fvtf.data.fields import Vocabulary
@@ -40,7 +41,7 @@ def untrained(data: Dataset, train: pl.DataFrame, config: Config) -> Scorer:
         entities["pictures"] = nothing.astype(np.float32)
         if kind.image_encoder and not kind.uses_signals and content.picture is not None:
             entities["pictures"] = content.whole(content.picture, raw[content.picture])
-        entities["trained"] = np.bincount(entities.rows(train[side]), minlength=len(table)).astype(np.int32)
+        entities["trained"] = entities.counts(train[side])
         entities["listed"] = np.arange(len(table)) > 0
         if not kind.uses_signals:
             unique = [c for c in columns if c.kind == "categorical" and _nearly_unique(table[c.name])]
@@ -50,6 +51,7 @@ def untrained(data: Dataset, train: pl.DataFrame, config: Config) -> Scorer:
         vocabulary = vocabulary.with_fields(side, columns, entities.frame.filter(entities["trained"] > 0), key)
     if unused:
         say(f"{config.model} takes no free text, vectors or nearly unique columns. It leaves out {', '.join(unused)}.")
+    train = spill.sample(train.select(USER, *(column.name for column in data.schema.context)))
     vocabulary = vocabulary.with_fields("context", data.schema.context, train, None)
     history = History(Past.empty(len(sides[USER])))  # type: ignore[index]
     scorer = Scorer(data.schema, config, vocabulary, contents, sides["user"], sides["item"], history, device)

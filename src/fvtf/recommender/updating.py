@@ -8,6 +8,7 @@ import polars as pl
 import torch
 
 from fvtf.console import say
+from fvtf.data import spill
 from fvtf.data.entities import STRANGER
 from fvtf.data.reading import read_events
 from fvtf.data.tables import Source
@@ -44,17 +45,18 @@ def learn(scorer: Scorer, events: pl.DataFrame) -> None:
     config, random = scorer.config, np.random.default_rng([scorer.config.seed, len(events)])
     for side in tables.SIDES:
         entities = scorer.side(side)
-        entities["trained"][:] += np.bincount(entities.rows(events[side]), minlength=len(entities)).astype(np.int32)
+        entities["trained"][:] += entities.counts(events[side])
     absent = [
         pl.lit(None, _DTYPES[f.kind]).alias(f.name) for f in scorer.vocabulary.of("context") if f.name not in events
     ]
-    _grow(scorer, events.with_columns(absent))
+    _grow(scorer, spill.sample(events).with_columns(absent))
     rows = scorer.code(events)
-    lesson = lessons.lesson_of(scorer, rows, lessons.MAX_ROWS[config.effort] // 10 if scorer.taste else None, random)
-    signals = None
     if scorer.taste:
+        lesson = lessons.lesson_of(scorer, rows, lessons.MAX_ROWS[config.effort] // 10, random)
         signals = lessons.learner_of(scorer, random).update(scorer.taste, lesson, rows, scorer.history.last_time)
-    examples = scorer.examples(lesson.rows, lesson.owner, lesson.past, lesson.hidden, signals)
+        examples = scorer.examples(lesson.rows, lesson.owner, lesson.past, lesson.hidden, signals)
+    else:
+        examples = lessons.examples_of(scorer, rows, random)
     recipe = lessons.recipe_of(config).for_update()
     loop.fit(scorer.network, examples, None, recipe, seed=config.seed, device=scorer.device)
 

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from fvtf.taste.pairs import Pairs
+from fvtf.data import spill
+from fvtf.taste.kernels import spread
+from fvtf.taste.pairs import Edges, Pairs
 
 PASSES = 2
 COUNT_KNOTS = np.arange(0, 10, dtype=np.float32)  # of the logarithm of the number of pairs
@@ -13,13 +15,28 @@ def coordinates(pairs: Pairs, width: int, random: np.random.Generator) -> tuple[
     from scipy import sparse
 
     users, items = pairs.of_users, pairs.of_items
-    values = np.repeat(users.counts.clip(min=1).astype(np.float32) ** -0.5, users.counts)
-    values *= (items.counts.clip(min=1).astype(np.float32) ** -0.25)[users.other]
-    matrix = sparse.csr_array((values, users.other, users.start), (pairs.users, pairs.items))
+    user_weight, item_weight = (
+        edges.counts.clip(min=1).astype(np.float32) ** -p for edges, p in ((users, 0.5), (items, 0.25))
+    )
+
+    def times(edges: Edges, own: np.ndarray, theirs: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        result, vectors = np.empty((len(own), vectors.shape[1]), np.float32), vectors * theirs[:, None]
+
+        def work(first: int, end: int) -> None:
+            start = edges.start[first : end + 1]
+            for low, high in spill.spans(start - start[0]):
+                other, own_start = edges.other[start[low] : start[high]], start[low : high + 1] - start[low]
+                parts = np.ones(len(other), np.float32), other, own_start.astype(np.int32)
+                result[first + low : first + high] = sparse.csr_array(parts, (high - low, len(theirs))) @ vectors
+
+        spread(work, len(own), edges.start[1:])
+        result *= own[:, None]
+        return result
+
     basis = random.standard_normal((pairs.items, width + 8), np.float32)
     for _ in range(PASSES + 1):
-        basis = _principal(matrix.T @ (matrix @ basis))
-    left = matrix @ basis
+        basis = _principal(times(items, item_weight, user_weight, times(users, user_weight, item_weight, basis)))
+    left = times(users, user_weight, item_weight, basis)
     strengths, turn = np.linalg.eigh(left.T @ left)
     turn, strengths = turn[:, ::-1][:, :width], strengths[::-1][:width].clip(min=1e-12) ** 0.5
     return _unit(left @ (turn / strengths**0.5)), _unit(basis @ (turn * strengths**0.5))

@@ -4,20 +4,21 @@ A belief has seen the labels of its own training rows. So each of those rows is 
 what the user's and the item's would be without that pair. The network then needs no rows held out for it.
 """
 
-from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from fvtf.config import Effort
+from fvtf.data import spill
 from fvtf.data.entities import Entities
 from fvtf.data.history import Past
 from fvtf.data.rows import Rows
 from fvtf.taste.beliefs import Sources, Taste, sketches
-from fvtf.taste.factors import Plan, Side, converge
+from fvtf.taste.factors import Expectation, Plan, Side, converge
 from fvtf.taste.features import Layout
 from fvtf.taste.kernels import F
-from fvtf.taste.pairs import Pairs
+from fvtf.taste.pairs import Edges, Pairs
 from fvtf.taste.priors import Prior
 
 AS_LATER = 0.4  # the share of timed rows that are read as if they came after training
@@ -43,17 +44,17 @@ class Learner:
     ) -> None:
         self.users, self.items, self.layouts, self.codes = users, items, layouts, codes
         self.pairs, self.seed = pairs, seed
-        self.expectations: dict[str, Callable[..., tuple[Prior, np.ndarray]]] = {}
+        self.expectations: dict[str, Expectation] = {}
 
     def fit(
-        self, lesson: Lesson, effort: Effort, *, timed: bool, until: int, labelled: bool
+        self, lesson: Lesson, effort: Effort, until: int, checkpoint: Path | None, *, timed: bool, labelled: bool
     ) -> tuple[Taste, np.ndarray]:
         """The taste, and the lesson's signals."""
         plan = Plan.of(effort, self.pairs)
         rate = np.clip(self.pairs.of_users.likes.mean() / 255, 1e-4, 1 - 1e-4)
         base, variance = float(np.log(rate / (1 - rate))), np.array([1, *[plan.variance] * (plan.width - 1)])
         users, items = self._sides({"user": variance, "item": variance})
-        converge(users, items, self.pairs, base, plan, labelled, self.seed)
+        converge(users, items, self.pairs, base, plan, labelled, self.seed, checkpoint)
         self.items["sketch"] = sketches(self.items["content"], self.layouts["item"])
         priors, sources = self._finish(users, items, base, (users.fitted, items.fitted), lesson, timed)
         variances = {"user": users.prior_variance, "item": items.prior_variance}
@@ -68,12 +69,13 @@ class Learner:
     def update(self, taste: Taste, lesson: Lesson, new: Rows, until: int) -> np.ndarray:
         """Refit the users and items of the `new` rows, from where they stand, and give the lesson's signals."""
         users, items = self._sides(taste.prior_variances)
-        which = np.unique(new.user).astype(np.int64), np.unique(new.item).astype(np.int64)
+        counts = spill.counts(new.user, len(self.users)), spill.counts(new.item, len(self.items))
+        which = np.flatnonzero(counts[0]), np.flatnonzero(counts[1])
         users.resume()
         items.resume()
         for _ in range(UPDATE_SWEEPS - 1):
-            users.step(items, taste.base, which[0], None, None)
-            items.step(users, taste.base, which[1], None, None)
+            users.step_together(items, taste.base, which[0])
+            items.step_together(users, taste.base, which[1])
         taste.priors, sources = self._finish(users, items, taste.base, which, lesson, taste.timed)
         taste.until = until
         return taste.standardised(self._walk(taste, lesson, sources))
@@ -87,29 +89,42 @@ class Learner:
     ) -> tuple[dict[str, Prior], Sources]:
         """The last sweep, which also gives the cavities of the lesson's pairs."""
         rows, past, count = lesson.rows, lesson.past, len(self.items)
-        of_event = self.pairs.find(lesson.users[past.owner], past.item)
-        slots = np.full(len(self.pairs), -1, np.int32)
-        slots[of_event] = 0
-        wanted = np.flatnonzero(slots == 0)
-        slots[wanted] = np.arange(len(wanted))
+        pairs, chosen = self.pairs, np.zeros(len(self.users), bool)
+        chosen[lesson.users] = True
+        wanted = np.unique(pairs.key(lesson.users[past.owner], past.item))  # a pair's place here is its cavities' slot
+
+        def slot(user: np.ndarray, item: np.ndarray) -> np.ndarray:
+            return np.searchsorted(wanted, pairs.key(user, item)).astype(np.int32)
+
+        def slots(edges: Edges, span: tuple[int, int]) -> list[np.ndarray]:
+            owner, part = edges.span(*span)
+            user, item = (owner, edges.other[part]) if edges is pairs.of_users else (edges.other[part], owner)
+            result, some = np.full(len(owner), -1, np.int32), np.flatnonzero(chosen[user])
+            found = slot(user[some], item[some]).clip(max=len(wanted) - 1)
+            result[some] = np.where(wanted[found] == pairs.key(user[some], item[some]), found, -1)
+            return [result]
+
         # The items' table is their cavities, their beliefs and their beliefs as strangers. An item that is not refitted
         # has its belief for a cavity.
         item_table = np.empty((len(wanted) + 2 * count, items.mean.shape[1] + 3), F)
         if len(which[1]) < len(items.fitted):
-            item_table[: len(wanted)] = items.beliefs()[self.pairs.of_users.other[wanted]]
+            item_table[: len(wanted)] = items.beliefs()[wanted % count]
         user_table = np.empty((len(wanted), item_table.shape[1]), F)
-        users.step(items, base, which[0], slots, user_table)
-        items.step(users, base, which[1], slots[self.pairs.numbers], item_table)
-        self.expectations = {"user": users.expectation(), "item": items.expectation()}
+        for side, other, some, table in ((users, items, which[0], user_table), (items, users, which[1], item_table)):
+            (places,) = spill.concat(slots(side.edges, span) for span in spill.spans(side.edges.start))
+            side.step(other, base, some, places, table)
+        self.expectations = {"user": Expectation(users), "item": Expectation(items)}
         priors = {"user": users.store(self.expectations["user"]), "item": items.store(self.expectations["item"])}
         item_table[len(wanted) :] = np.vstack([self.items["belief"], self.items["stranger"]])
 
         random = np.random.default_rng([self.seed, 1])
-        beside = slots[self.pairs.find(rows.user, lesson.hidden)]
+        beside = slot(rows.user, lesson.hidden)
         of_item = np.where(rows.item == lesson.hidden, beside, len(wanted) + rows.item)
         of_item = np.where(random.random(len(rows)) < AS_NEW_ITEM, len(wanted) + count + rows.item, of_item)
         usable = (user_table[beside, -1] > 0) & (random.random(len(rows)) >= AS_LATER * timed)
-        return priors, Sources(item_table, slots[of_event], of_item, user_table, np.where(usable, beside, -1))
+        return priors, Sources(
+            item_table, slot(lesson.users[past.owner], past.item), of_item, user_table, np.where(usable, beside, -1)
+        )
 
     def _walk(self, taste: Taste, lesson: Lesson, sources: Sources) -> np.ndarray:
         return taste.walk(self.users, self.items, lesson.rows, lesson.owner, lesson.past, lesson.hidden, sources)

@@ -1,15 +1,20 @@
 """The training events as distinct user-item pairs, seen from either side."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+
+from fvtf.data import spill
+
+Events = tuple[np.ndarray, np.ndarray, np.ndarray]  # user, item, label
 
 
 class Edges(NamedTuple):
     """The pairs of entity `n` are rows `start[n]` to `start[n + 1]`."""
 
     start: np.ndarray  # int64
-    other: np.ndarray  # int32, the entity at the other end
+    other: np.ndarray  # int32, the entity at the other end, ascending
     likes: np.ndarray  # uint8, the share of the pair's events that were positive, out of 255
     events: np.ndarray  # uint8, their number, up to 255
 
@@ -17,36 +22,37 @@ class Edges(NamedTuple):
     def counts(self) -> np.ndarray:
         return np.diff(self.start)
 
+    def span(self, first: int, end: int) -> tuple[np.ndarray, slice]:
+        """The entity of each pair of these entities, and the pairs' rows."""
+        owner = np.repeat(np.arange(first, end, dtype=np.int32), np.diff(self.start[first : end + 1]))
+        return owner, slice(self.start[first], self.start[end])
+
 
 class Pairs:
-    """A pair's number is its row in `of_users`, where each user's items ascend."""
-
-    def __init__(self, user: np.ndarray, item: np.ndarray, label: np.ndarray, users: int, items: int) -> None:
+    def __init__(self, parts: Iterable[Events], users: int, items: int) -> None:
+        """Each part has all the events of its users, who come after those of the part before."""
         self.users, self.items = users, items
-        keys = (user.astype(np.int64) * items + item) * 2 + label
-        keys.sort()
-        liked = (keys & 1).astype(np.int32)
-        keys >>= 1
-        first = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
-        events = np.diff(first, append=len(keys))
-        likes = np.rint(np.add.reduceat(liked, first) * (255 / events)).astype(np.uint8)
-        self._keys = keys[first]
-        del keys, liked, first
-        owner, other = (part.astype(np.int32) for part in np.divmod(self._keys, items))
-        self.of_users = Edges(_start(owner, users), other, likes, events.clip(max=255).astype(np.uint8))
-        # Sorting keys that end in the pair's number is several times faster than a stable argsort.
-        self.numbers = (np.sort(other.astype(np.int64) * len(other) + np.arange(len(other))) % len(other)).astype(
-            np.int32
-        )
-        self.of_items = Edges(_start(other, items), *(part[self.numbers] for part in (owner, *self.of_users[2:])))
+        user, item, *values = spill.concat(map(self._distinct, parts))
+        self.of_users = Edges(spill.starts(spill.counts(user, users)), item, *values)
+        start = spill.starts(spill.counts(item, items))
+        self.of_items = Edges(start, *spill.concat(map(_by_first, spill.grouped(item, [user, *values], start))))
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self.of_users.other)
 
-    def find(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
-        """The numbers of these pairs, which must all be among them."""
-        return np.searchsorted(self._keys, user.astype(np.int64) * self.items + item)
+    def key(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
+        return user.astype(np.int64) * self.items + item
+
+    def _distinct(self, events: Events) -> list[np.ndarray]:
+        keys = np.sort(self.key(*events[:2]) * 2 + events[2])
+        first = np.flatnonzero(np.diff(keys >> 1, prepend=-1))
+        counts = np.diff(first, append=len(keys))
+        likes = np.rint(np.add.reduceat(keys & 1, first) * (255 / counts)).astype(np.uint8)
+        user, item = np.divmod(keys[first] >> 1, self.items)
+        return [user.astype(np.int32), item.astype(np.int32), likes, counts.clip(max=255).astype(np.uint8)]
 
 
-def _start(owner: np.ndarray, owners: int) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(np.bincount(owner, minlength=owners))])
+def _by_first(columns: list[np.ndarray]) -> list[np.ndarray]:
+    """The other columns, ordered by the first. Keys that end in the row number sort much faster than a stable argsort."""
+    order = np.sort((columns[0].astype(np.int64) << 32) + np.arange(len(columns[0]))) & 0xFFFFFFFF
+    return [column[order] for column in columns[1:]]

@@ -4,7 +4,7 @@ Each group of columns gets its own ridge penalty, by maximising the evidence (Ma
 is shrunk to nothing. A fitted row's own prediction leaves that row out: no entity can be known by heart.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,14 +50,14 @@ class Regression:
         self.inputs = np.hstack([np.zeros((rows, 0), np.float32), *blocks])
         self.group = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
         self.spread = np.bincount(self.group, self.inputs.var(0), len(blocks)).clip(min=1e-6)
-        self._penalties: dict[str, np.ndarray] = {}
+        self.penalties = np.zeros((2, len(blocks)))  # of the last fit to each kind of target; 0 before the first
 
     def fit(
-        self, name: str, target: np.ndarray, weight: np.ndarray, without: int | None = None
+        self, kind: int, target: np.ndarray, weight: np.ndarray, without: int | None = None
     ) -> tuple[Prior, np.ndarray]:
         """The map, and each row's prediction by a map that never saw it. `without` is a block to leave out.
 
-        A later fit of the same `name` starts from this one's penalties.
+        A later fit of the same `kind` starts from this one's penalties.
         """
         total = weight.sum()
         centre = weight @ self.inputs / total
@@ -65,7 +65,7 @@ class Regression:
         if without is not None:
             inputs[:, self.group == without] = 0
         weighted = inputs * weight[:, None]
-        inverse = self._inverse(name, inputs, weighted, target - weight @ target / total, weight, keep=without is None)
+        inverse = self._inverse(kind, inputs, weighted, target - weight @ target / total, weight, keep=without is None)
         leverage = (np.einsum("np,np->n", weighted @ inverse, inputs) + weight / total).clip(max=0.95)[:, None]
         effects = [np.zeros_like(target) for _ in self.large]
         table = np.zeros((self.codes, target.shape[1]), np.float32)
@@ -81,13 +81,14 @@ class Regression:
         return Prior(level - centre @ slopes, slopes[: self.dense], table), fitted + sum(effects)
 
     def _inverse(
-        self, name: str, inputs: np.ndarray, weighted: np.ndarray, target: np.ndarray, weight: np.ndarray, keep: bool
+        self, kind: int, inputs: np.ndarray, weighted: np.ndarray, target: np.ndarray, weight: np.ndarray, keep: bool
     ) -> np.ndarray:
         """(XᵀWX + penalties)⁻¹."""
         gram, moments = (weighted.T @ inputs).astype(np.float64), (weighted.T @ target).astype(np.float64)
         square, sizes = float(weight @ (target**2).sum(1)), np.bincount(self.group, minlength=len(self.spread))
-        penalties = self._penalties.get(name, 10 * self.spread)
-        for remaining in reversed(range(2 if name in self._penalties else 6)):
+        warm = self.penalties[kind].any()
+        penalties = self.penalties[kind] if warm else 10 * self.spread
+        for remaining in reversed(range(2 if warm else 6)):
             inverse = np.linalg.inv(gram + np.diag(penalties[self.group]))
             if not remaining:
                 break
@@ -99,18 +100,19 @@ class Regression:
             )
             penalties = (used * noise / lengths.clip(min=1e-12)).clip(0.1 * self.spread, 1e6 * self.spread)
         if keep:
-            self._penalties[name] = penalties
+            self.penalties[kind] = penalties
         return inverse.astype(np.float32)
 
 
-def _matrix(bag: Coded, values: int) -> "sparse.csr_array":  # type: ignore[name-defined]  # noqa: F821
+def _matrix(bag: Coded, values: int) -> Any:
+    """A sparse matrix. SciPy is imported here, since scoring does without it."""
     from scipy import sparse
 
     rows, slots = np.nonzero(bag.weights)
     return sparse.csr_array((bag.weights[rows, slots], (rows, bag.codes[rows, slots])), (len(bag.codes), values))
 
 
-def _shrunken_means(matrix, target: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[no-untyped-def]
+def _shrunken_means(matrix: Any, target: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each value's effect, and each row's sum of effects as found without that row."""
     members = matrix.sign().T
     sums, totals = members @ (target * weight[:, None]), members @ weight
