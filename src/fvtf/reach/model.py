@@ -1,31 +1,92 @@
-"""The chance that a user comes to an item."""
+"""A fitted reach: its tables, its weights, and the questions that it answers."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from fvtf.data.history import Past
+from fvtf.reach import index
+from fvtf.reach.baskets import Baskets
+from fvtf.reach.factors import WIDTH
+from fvtf.reach.graph import Graph
+from fvtf.reach.index import Cells, Linear
+from fvtf.reach.items import GATES, LIKED, NEW_TRAITS, TRAITS, Items, quantised, with_room
+from fvtf.reach.search import BASKET, COSINES, WALKS, Weights, desk, search
+
+PARTS = {"walk": Graph, "ridge": Graph, "items": Items, "weights": Weights, "cells": Cells}
+CANDIDATES = 128  # more than twice the shortlist are blended
 
 
+@dataclass
 class Reach:
-    weight = 1.0  # of the log of the ranker's probability
+    """It holds nothing about any one user. Row 0 of the items stands for unknown ids, and is never found."""
 
-    def __init__(self, counts: np.ndarray) -> None:
-        self.counts = counts
+    walk: Graph
+    ridge: Graph
+    items: Items
+    weights: Weights
+    cells: Cells
+    size: int  # the number of items; the arrays may have room for more
+    unliked: float  # what an event that is no like counts for
+    ridge_events: int  # the size of the log when the ridge regression was solved
+    weight: float = 1.0  # of the log of the ranker's probability, beside the logit
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        return {}, {"counts": self.counts}
+        meta = {name: value for name, value in vars(self).items() if name not in PARTS}
+        return meta, {f"{part}.{name}": a for part in PARTS for name, a in getattr(self, part)._asdict().items()}
 
     @classmethod
     def restore(cls, meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        return cls(arrays["counts"])
+        parts = {
+            part: kind(*(np.asarray(arrays[f"{part}.{name}"]) for name in kind._fields))  # type: ignore[attr-defined]
+            for part, kind in PARTS.items()
+        }
+        return cls(**parts, **meta)
 
     def shortlist(
         self, past: Past, barred: Past, masks: tuple[np.ndarray, np.ndarray], count: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        popular = np.log1p(np.pad(self.counts, (0, len(masks[0]) - len(self.counts))))
-        logits = np.tile(np.where(masks[0] & masks[1], popular, -np.inf), (past.owners, 1))
-        logits[barred.owner, barred.item] = logits[:, 0] = -np.inf
-        items = np.argsort(-logits, axis=1, kind="stable")[:, :count]
-        logits = np.take_along_axis(logits, items, 1)
-        return np.where(logits > -np.inf, items, -1).astype(np.int32), logits
+        """[B, count] items for each owner, in no order and padded with -1, and their logits.
+
+        They are true in both masks, and not among the owner's `barred` events. Fewer come only if fewer are so.
+        """
+        found = np.full((past.owners, count), -1, np.int32)
+        return found, self._search(past, barred, masks, found, index.SCAN, CANDIDATES + 2 * count)[0]
+
+    def score(self, past: Past, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The logits [B, S] of each owner's `items`, and their features [B, features, S]."""
+        every = np.ones(self.size, bool)
+        return self._search(past, past, (every, every), items.astype(np.int32, order="C"), 0, items.shape[1])
+
+    def place(self, rows: np.ndarray, content: np.ndarray) -> None:
+        """Take in new or changed items. What their events have taught stays."""
+        if not len(rows):
+            return
+        size = max(self.size, int(rows.max()) + 1)
+        vectors, traits, edges = self.items
+        vectors, traits = with_room(vectors, size), with_room(traits, size)
+        vectors[rows, WIDTH:], traits[self.size : size] = quantised(content, edges[1:] - WIDTH), NEW_TRAITS
+        self.items, self.size = Items(vectors, traits, edges), size
+        self.cells = index.put(self.cells, self.items, linear_part(self.weights, self.weight), rows)
+
+    def _search(
+        self, past: Past, barred: Past, masks: tuple[np.ndarray, np.ndarray], found: np.ndarray, scan: int, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if len(masks[0]) != self.size or len(masks[1]) != self.size:  # compiled code checks no bounds
+            raise ValueError(f"Reach knows {self.size} items, but the masks have {len(masks[0])} and {len(masks[1])}.")
+        space = desk(max(self.size, count))
+        logits = np.zeros(found.shape, np.float32)
+        features = np.zeros((1 if scan else len(found), len(self.weights.rough), count), np.float32)
+        vector, query = (np.empty(width, np.float32) for width in self.cells.basis.shape[::-1])
+        work = features, vector, query, np.empty((2, count), np.float32), np.empty(count, np.uint32)
+        baskets = Baskets.of(past, self.unliked, space.marks)
+        tables = self.walk, self.ridge, self.items, self.cells, self.weights
+        search(baskets, barred.start, barred.item, *masks, *tables, space, scan, self.weight, *work, found, logits)
+        return logits, features
+
+
+def linear_part(weights: Weights, weight: float) -> Linear:
+    """An item's share of likes stands in for the ranker's probability."""
+    bias = weights.rough[WALKS:BASKET] + np.float32(weight) * (np.arange(TRAITS) == LIKED)
+    return Linear(weights.rough[COSINES:].reshape(-1, GATES), bias)

@@ -79,7 +79,7 @@ def recommend(model: Trained, request: Request, share: slice = slice(None)) -> I
 
 
 def allowed_items(
-    scorer: Scorer, where: pl.Expr | str | None, candidates: Any = None, encoding: str | None = None
+    scorer: Scorer, where: str | None, candidates: Any = None, encoding: str | None = None
 ) -> np.ndarray | None:
     """The mask for `top`, or None where all items are allowed. `candidates` are ids, or a table with some."""
     allowed = None if where is None else matching(scorer.items.frame, scorer.schema, where)

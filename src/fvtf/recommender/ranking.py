@@ -19,6 +19,7 @@ from fvtf.recommender.trained import Trained
 
 Exclude = Literal["seen", "liked", "none"]
 By = Literal["relevance", "score"]
+SHORTLIST = 32  # the ranker scores so many items more than twice k
 
 
 def top(
@@ -42,7 +43,7 @@ def top(
     context = neutral_context(scorer, {}) if context is None else context
     if by == "score":
         return _by_score(scorer, users, past, barred, listed & allowed, context, k)
-    items, reach = model.reach.shortlist(past, barred, (listed, allowed), min(128 + 2 * k, len(listed)))
+    items, reach = model.reach.shortlist(past, barred, (listed, allowed), min(SHORTLIST + 2 * k, len(listed)))
     scores = _scores(scorer, users, past, context, items)
     return _best(items, scores, reach + model.reach.weight * np.log(np.where(items < 0, 1, scores)), k)
 

@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from fvtf import encoders
+from fvtf.console import say
 from fvtf.data.entities import STRANGER
 from fvtf.data.schema import ITEM
 from fvtf.errors import ConfigError, DataError
-from fvtf.recommender.content import unit
+from fvtf.reach import likeness
 from fvtf.recommender.listing import check_k, item_rows
 from fvtf.recommender.scorer import Scorer
 from fvtf.recommender.trained import Trained
@@ -26,21 +27,22 @@ def similar(model: Trained, item: Any, image: str | Path | bytes | None, k: int)
     eligible[STRANGER] = False
     if image is None:
         row = item_rows(scorer, [item])[0]
-        eligible[row] = False
-        vectors = unit(scorer.items["content"])
-        likeness = vectors @ vectors[row]
+        eligible[row], values = False, likeness.to_item(model.reach, row)
     else:
-        span, vector = _picture(scorer, image)
-        likeness = unit(scorer.items["content"][:, span]) @ unit(vector)[0]
-    rows = np.flatnonzero(eligible)
-    rows = rows[np.argsort(-likeness[rows], kind="stable")[:k]]
+        values = likeness.to_content(model.reach, *_picture(scorer, image))
+    rows = np.flatnonzero(eligible & (values != 0))  # at 0 the two have nothing by which to compare them
+    if len(rows) > k:
+        rows = rows[values[rows] >= np.partition(values[rows], -k)[-k]]
+    rows = rows[np.argsort(-values[rows], kind="stable")[:k]]
+    if not len(rows):
+        say("No item is similar: there are no events, pictures, text or fields to compare by.")
     return pl.DataFrame(
-        {"rank": np.arange(len(rows)) + 1, ITEM: scorer.outward(ITEM, rows), "similarity": likeness[rows]}
+        {"rank": np.arange(len(rows)) + 1, ITEM: scorer.outward(ITEM, rows), "similarity": values[rows]}
     )
 
 
-def _picture(scorer: Scorer, image: str | Path | bytes) -> tuple[slice, np.ndarray]:
-    """Where the pictures stand among the content's components, and this one's."""
+def _picture(scorer: Scorer, image: str | Path | bytes) -> tuple[int, np.ndarray]:
+    """The number of the modality of pictures, and this one's components."""
     content = scorer.content["item"]
     if content.picture is None or (encoder := content.modalities[content.picture].encoder) is None:
         raise ConfigError("This model knows no pictures, so it cannot search by one. Train one with --images.")
@@ -49,4 +51,4 @@ def _picture(scorer: Scorer, image: str | Path | bytes) -> tuple[slice, np.ndarr
     if not present[0]:
         name = "The picture" if isinstance(image, bytes) else str(image)
         raise DataError(f"{name} cannot be used: {problems.get(0, 'it is empty')}. Give a JPEG, PNG, WebP or GIF.")
-    return content.spans[content.picture], content.components(content.picture, pl.Series(vectors))
+    return content.picture, content.components(content.picture, pl.Series(vectors))[0]
