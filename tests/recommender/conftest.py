@@ -24,7 +24,7 @@ class World:
                 "time": 1_700_000_000 + 600 * np.sort(random.integers(events // 2, size=events)),
                 "device": np.array(["desktop", "phone"])[phone],
             }
-        )
+        ).with_columns(pl.col("device").first().over("user", "item", "time"))
 
     @property
     def tables(self):

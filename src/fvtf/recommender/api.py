@@ -8,6 +8,7 @@ import polars as pl
 
 from fvtf.config import Config
 from fvtf.data.dataset import Dataset
+from fvtf.data.ids import as_ids
 from fvtf.data.tables import FrameKind, Source, frame_kind, like
 from fvtf.errors import ConfigError
 from fvtf.recommender import changes, evaluating, explaining, fitting, listing, predicting, similar, updating
@@ -59,7 +60,7 @@ class Recommender:
         `liked` adds items to each user's past. With no `users`, the list is for a visitor known only by those.
         `where` is a SQL condition on the item columns. `by="score"` orders by the probability alone.
         """
-        request = listing.Request(users, k, tuple(liked), where, candidates, exclude, context or {}, by, encoding)
+        request = listing.Request(users, k, liked, where, candidates, exclude, context or {}, by, encoding)
         return self._frame(pl.concat(self.recommend_in_parts(request), how="vertical_relaxed"), users)
 
     def recommend_all(self, k: int = 10, **options: Any) -> Any:
@@ -83,7 +84,7 @@ class Recommender:
     ) -> dict[str, Any]:
         """The score, and how far each past item and each field moved it. `user` may be None, for a visitor."""
         with self.store.reading() as model:
-            return explaining.explain(model.scorer, user, item, tuple(liked), context or {})
+            return explaining.explain(model.scorer, user, item, as_ids(liked), context or {})
 
     def add(
         self,

@@ -37,7 +37,9 @@ class Plan(NamedTuple):
         entities = np.count_nonzero(pairs.of_users.counts) + np.count_nonzero(pairs.of_items.counts)
         plan = {"quick": Plan(16, 7, 48, 0.25), "normal": Plan(32, 12, 96, 0.2), "best": Plan(32, 18, 160, 0.2)}[effort]
         plan = plan if entities < MANY else plan._replace(coordinates=32)
-        return plan if len(pairs) >= DENSE_FROM * entities else plan._replace(width=8, coordinates=32)
+        if len(pairs) >= DENSE_FROM * entities:
+            return plan
+        return plan._replace(width=8, sweeps=min(plan.sweeps, 12), coordinates=32)  # more of any would fit noise
 
 
 class Side:

@@ -1,0 +1,70 @@
+"""Running and measuring a command, for the other benchmarks."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from fvtf.metrics import auc
+
+
+class Usage(NamedTuple):
+    seconds: float
+    peak: float  # GiB resident, with the pages of mapped files
+    own: float  # GiB resident that no file backs, sampled ten times a second
+
+
+def measure(*command):
+    """Needs Linux."""
+    with tempfile.TemporaryFile("w+") as said:
+        start, own = time.perf_counter(), [0]
+        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=said)
+        ended = threading.Event()
+
+        def watch():
+            with open(f"/proc/{process.pid}/status") as status:
+                while not ended.wait(0.1):
+                    status.seek(0)
+                    try:
+                        own.extend(int(line.split()[1]) for line in status if line.startswith("RssAnon"))
+                    except ProcessLookupError:
+                        return
+
+        threading.Thread(target=watch, daemon=True).start()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        ended.set()
+        said.seek(0)
+        if status:
+            sys.exit(f"{command} failed:\n{said.read()}")
+    return Usage(seconds, usage.ru_maxrss / 2**20, max(own) / 2**20)
+
+
+def fvtf(*arguments):
+    return measure(sys.executable, "-m", "fvtf", *arguments)
+
+
+def split_options(split):
+    tables = (f"--{name}={split / name}.csv" for name in ("valid", "items", "users"))
+    return [split / "train.csv", *tables, f"--images={split / 'images'}"]
+
+
+def auc_of(split, scores: Path):
+    labels = pl.read_csv(split / "answers.csv", infer_schema=False)["label"].cast(int)
+    return auc(labels.to_numpy(), pl.read_csv(scores, columns=["score"])["score"].to_numpy())
+
+
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def heading(*names):
+    print()
+    row(*names)
+    print(f"|{'---|' * len(names)}")

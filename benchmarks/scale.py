@@ -1,0 +1,148 @@
+"""Time and memory beyond one small run.
+
+python benchmarks/scale.py train WORK ROWS USERS ITEMS    train on a generated log
+python benchmarks/scale.py commands WORK EVENTS OPTION...  every command, after `fvtf train EVENTS OPTION...`
+python benchmarks/scale.py updates WORK TIME_SPLIT         five updates against training anew
+python benchmarks/scale.py workers WORK RANDOM_SPLIT       two workers against one
+"""
+
+import logging
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from common import auc_of, fvtf, heading, measure, row, split_options
+
+import fvtf as library
+from fvtf.metrics import auc
+
+PART = 10**6
+
+
+def generate(folder, rows, users, items):
+    """A year of events in Parquet parts. Users and items are skewed, and users come mostly to one of 50 categories."""
+    if (folder / "users.parquet").exists():
+        return
+    random = np.random.default_rng(0)
+    (folder / "events").mkdir(parents=True, exist_ok=True)
+    taste, traits = (random.standard_normal((size, 5), np.float32) * 0.7 for size in (users, items))
+    for first in range(0, rows, PART):
+        count = min(PART, rows - first)
+        user = (users * random.random(count) ** 1.5).astype(np.int64)
+        item = (items * random.random(count) ** 3).astype(np.int64)
+        item = np.where(random.random(count) < 0.6, item // 50 * 50 + user % 50, item) % items
+        odds = taste[user, 0] + traits[item, 0] + (taste[user, 1:] * traits[item, 1:]).sum(1)
+        seconds = 1_700_000_000 + (first + np.arange(count)) * 31_000_000 // rows
+        events = {
+            "user": user,
+            "item": item,
+            "label": (random.logistic(size=count) < odds).astype(np.int8),
+            "time": seconds,
+        }
+        pl.DataFrame(events).write_parquet(folder / "events" / f"{first // PART:04}.parquet")
+    category = np.char.add("c", (np.arange(items) % 50).astype(str))
+    price = np.exp(3 - traits[:, 0] + random.normal(size=items))
+    pl.DataFrame({"item": np.arange(items), "category": category, "price": price}).write_parquet(
+        folder / "items.parquet"
+    )
+    pl.DataFrame({"user": np.arange(users), "age": random.integers(18, 80, users)}).write_parquet(
+        folder / "users.parquet"
+    )
+
+
+def train(work, *sizes):
+    folder = work / "-".join(sizes)
+    generate(folder, *map(int, sizes))
+    tables = (f"--{name}={folder / name}.parquet" for name in ("items", "users"))
+    used = fvtf("train", folder / "events", *tables, "--out", folder / "model")
+    test = library.load(folder / "model").info()["training"]["test"]
+    heading("rows", "users", "items", "seconds", "peak GiB", "of which not mapped files", "test AUC")
+    row(
+        *(f"{int(size):,}" for size in sizes),
+        f"{used.seconds:.0f}",
+        f"{used.peak:.2f}",
+        f"{used.own:.2f}",
+        f"{test['auc']:.4f}",
+    )
+
+
+def commands(work, events, *options):
+    model, out = work / "model", ("--out", work / "out.csv")
+    trained = fvtf("train", events, *options, "--out", model)
+    loaded = library.load(model)
+    with loaded.store.reading() as held:
+        scorer = held.scorer
+        past = scorer.history.whole(len(scorer.users))
+        some = np.random.default_rng(0).integers(len(past.item), size=10_000)
+        table = pl.DataFrame(
+            {"user": scorer.users.ids(past.owner[some]), "item": scorer.items.ids(past.item[some[::-1]])}
+        )
+    table = table.with_columns(label=past.label[some])
+    table = table.with_columns(time=1_800_000_000) if scorer.schema.time else table
+    table.write_csv(many := work / "many.csv")
+    table[:1].write_csv(one := work / "one.csv")
+    user, item = table.row(0)[:2]
+    calls = {
+        "predict, one row": (["predict", model, one, *out], lambda: loaded.predict(table[:1])),
+        "evaluate, 10,000 rows": (["evaluate", model, many], lambda: loaded.evaluate(table)),
+        "recommend, one user": (["recommend", model, "--user", user], lambda: loaded.recommend([user])),
+        "similar": (["similar", model, "--item", item], lambda: loaded.similar(item)),
+        "explain": (["explain", model, "--user", user, "--item", item], lambda: loaded.explain(user, item)),
+        "info": (["info", model], loaded.info),
+        "add, one event": (["add", model, "--events", one], lambda: loaded.add(events=table[:1])),
+        "add, one item": (["add", model, "--items", one], lambda: loaded.add(items=[{"item": str(time.time())}])),
+        "remove, one item": (["remove", model, "--item", item], lambda: loaded.remove(items=[item])),
+        "update, 10,000 rows": (["update", model, many], None),
+        "export": (["export", model, "--out", work / "onnx"], None),
+    }
+    heading("work", "command, s", "its peak GiB", "Python call, ms")
+    row("train", f"{trained.seconds:.1f}", f"{trained.peak:.2f}", "")
+    for name, (arguments, call) in calls.items():
+        used, times = fvtf(*arguments), []
+        for _ in range((1 if "10,000" in name else 3) if call else 0):
+            start = time.perf_counter()
+            call()
+            times.append(1000 * (time.perf_counter() - start))
+        row(name, f"{used.seconds:.1f}", f"{used.peak:.2f}", f"{min(times):.1f}" if times else "")
+
+
+def updates(work, split):
+    """The first 70% of the events train a model, and five updates bring it to 90%. The last 10% measure it."""
+    split = Path(split)
+    events = pl.concat(pl.read_csv(split / f"{name}.csv") for name in ("train", "valid")).sort("time")
+    tables = {"items": split / "items.csv", "users": split / "users.csv", "images": split / "images"}
+    cuts, answers = (np.linspace(7 / 9, 1, 6) * len(events)).astype(int), pl.read_csv(split / "answers.csv")
+
+    def timed(call):
+        start = time.perf_counter()
+        return call(), time.perf_counter() - start
+
+    def result(model):
+        return f"{auc(answers['label'].to_numpy(), model.predict(answers, history=answers)['score'].to_numpy()):.4f}"
+
+    heading("work", "seconds", "AUC")
+    model = library.train(library.Dataset(events[: cuts[0]], **tables))
+    row("the first 70%", "", result(model))
+    for number in range(5):
+        seconds = timed(lambda n=number: model.update(events[cuts[n] : cuts[n + 1]]))[1]
+        row(f"update {number + 1}", f"{seconds:.2f}", result(model))
+    model, seconds = timed(lambda: library.train(library.Dataset(events, **tables)))
+    row("training anew on all 90%", f"{seconds:.2f}", result(model))
+
+
+def workers(work, split):
+    split = Path(split)
+    heading("workers", "seconds", "AUC")
+    for count in (1, 2):
+        launch = "-m", "torch.distributed.run", f"--nproc-per-node={count}", "--master-addr=127.0.0.1", "-m", "fvtf"
+        used = measure(sys.executable, *launch, "train", *split_options(split), "--out", work / "model")
+        fvtf("predict", work / "model", split / "test.csv", "--out", work / "scores.csv")
+        row(count, f"{used.seconds:.1f}", f"{auc_of(split, work / 'scores.csv'):.4f}")
+
+
+if __name__ == "__main__":
+    logging.getLogger("fvtf").setLevel("WARNING")
+    (work := Path(sys.argv[2])).mkdir(parents=True, exist_ok=True)
+    {call.__name__: call for call in (train, commands, updates, workers)}[sys.argv[1]](work, *sys.argv[3:])
