@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import sys
 from collections.abc import Sequence
 
 from fvtf.errors import FvtfError
@@ -26,6 +27,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # as in a file, whatever the locale
     status = 1
     # Registered first, so it runs last. It skips the unloading of PyTorch, which outlasts a small command.
     atexit.register(lambda: os._exit(status))

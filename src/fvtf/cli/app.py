@@ -2,13 +2,15 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Context, Exit, Option, Typer
+from typer.core import TyperCommand
 
 import fvtf
 from fvtf.cli import demo, keeping, research, scoring, training
 from fvtf.cli.library import import_library
+from fvtf.errors import ConfigError
 
 app = Typer(
     add_completion=False,
@@ -18,6 +20,22 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Start with `fvtf demo`. `fvtf COMMAND --help` lists a command's options.",
 )
+
+
+class Command(TyperCommand):
+    """Names the fix for two slips that the parser would only refuse."""
+
+    allow_extra_args = True
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if "--plugin" in args:
+            raise ConfigError(f"--plugin comes before the command, as in: fvtf --plugin FILE.py {self.name} ...")
+        if extra := super().parse_args(ctx, args):
+            raise ConfigError(
+                f"{extra[0]} is one argument too many. Repeat an option for each of its values, and put quotes around "
+                "a pattern such as 'events-*.csv' or a value with spaces."
+            )
+        return []
 
 
 def _version(asked: bool) -> None:
@@ -59,4 +77,4 @@ for command in (
     research.reproduce,
     research.posters,
 ):
-    app.command()(command)
+    app.command(cls=Command)(command)

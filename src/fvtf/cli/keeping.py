@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -29,16 +29,12 @@ def add(
     if not (items or users or images or vectors or events):
         raise ConfigError("There is nothing to add. Give --items, --users, --images, --vectors or --events.")
     files, loaded = vector_files(vectors), load(model, device, live=True)
-    *earlier_items, last_items = items or [None]
-    *earlier_users, last_users = users or [None]
-    for table in earlier_items:
-        _tell("Added", loaded.add(items=table, encoding=encoding))
-    for table in earlier_users:
-        _tell("Added", loaded.add(users=table, encoding=encoding))
-    _tell(
-        "Added",
-        loaded.add(items=last_items, users=last_users, images=images, vectors=files, events=events, encoding=encoding),
-    )
+    # One call takes one table of each side, so the others go first.
+    calls: list[dict[str, Any]] = [{"items": table} for table in (items or [])[:-1]]
+    calls += [{"users": table} for table in (users or [])[:-1]]
+    last = {side: tables[-1] for side, tables in (("items", items), ("users", users)) if tables}
+    for call in (*calls, {**last, "images": images, "vectors": files, "events": events}):
+        _tell("Added", loaded.add(**call, encoding=encoding))
 
 
 def remove(
@@ -56,7 +52,7 @@ def info(model: Model, as_json: Json = False) -> None:
     """Show what a model is, knows and measured."""
     from fvtf.cli import output
 
-    output.give(load(model, "cpu").info(), output.portrait, as_json)
+    output.give(load(model).info(), output.portrait, as_json)
 
 
 def serve(

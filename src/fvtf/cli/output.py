@@ -22,9 +22,9 @@ REASONS = 10
 
 
 def show(*parts: RenderableType) -> None:
-    console = PlainConsole()
+    console = PlainConsole(soft_wrap=True)
     for part in parts:
-        console.print(part, soft_wrap=isinstance(part, str))
+        console.print(part)
 
 
 def give(result: dict[str, Any], describe: Callable[[dict[str, Any]], RenderableType], as_json: bool) -> None:

@@ -99,10 +99,13 @@ def recommend(
     circumstances = assignments("--context", context, "device=phone")
     with together(device) as first:
         from fvtf.cli import output
+        from fvtf.console import say
         from fvtf.recommender.listing import EVERYONE, Request
 
         output.check_destination(out)
         users = EVERYONE if everyone else table or user or None
+        if users is None and not liked:
+            say("This is the list for a visitor with no past. For others, give --user, --for, --all or --liked.")
         request = Request(users, k, tuple(liked or ()), where, candidates, exclude, circumstances, by, encoding)
         output.give_table(load(model, device).recommend_in_parts(request), out, first)
 

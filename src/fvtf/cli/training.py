@@ -10,7 +10,7 @@ from fvtf.cli.library import load, together
 from fvtf.cli.options import Device, Encoding, Model
 from fvtf.cli.plan import Plan, takes_plan
 from fvtf.config import Config
-from fvtf.models import NAMES, network_class
+from fvtf.models import NAMES
 
 if TYPE_CHECKING:
     from fvtf.recommender.api import Recommender
@@ -38,10 +38,11 @@ def train(
 def train_into(plan: Plan, out: Path, resume: bool = False) -> "Recommender":
     with together(plan.device):
         from fvtf.console import say
+        from fvtf.recommender.lessons import recipe_of
         from fvtf.recommender.store import check_destination
 
         check_destination(out)
-        network_class(Config.parse(plan.settings).model)
+        recipe_of(Config.parse(plan.settings))  # a wrong setting is refused before the data is read
         model = fvtf.train(plan.read(), out=out, resume=resume, **plan.settings)
         say(f"Saved the model in {out}.")
         return model
