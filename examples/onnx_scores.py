@@ -1,0 +1,1 @@
+../src/fvtf/export/onnx_scores.py

@@ -1,0 +1,50 @@
+"""The JSON files by which raw ids and context values become the graph's inputs. `onnx_scores` reads them."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fvtf.data.entities import Entities
+from fvtf.data.numbers import MISSING, NEVER_VALUES
+from fvtf.recommender.scorer import Scorer
+from fvtf.taste.signals import SECOND
+
+MARK, FORMAT = "fvtf_export", 1
+
+
+def row_numbers(entities: Entities) -> dict[str, int]:
+    return {name: row for row, name in enumerate(entities.frame[entities.key].to_list()) if name is not None}
+
+
+def description(scorer: Scorer) -> dict[str, Any]:
+    schema = scorer.schema
+    return {
+        MARK: FORMAT,
+        "model": scorer.config.model,
+        "relative": not schema.label,
+        "now": scorer.now / SECOND if schema.time else None,
+        "columns": {"user": schema.user, "item": schema.item, "time": schema.time},
+        "context": _context(scorer),
+    }
+
+
+def _context(scorer: Scorer) -> list[dict[str, Any]]:
+    vocabulary, columns = scorer.vocabulary, {column.name: column for column in scorer.schema.context}
+    fields: list[dict[str, Any]] = []
+    for number, field in enumerate(vocabulary.fields):
+        if field.side != "context":
+            continue
+        about = field.model_dump(include={"name", "kind", "slots", "missing"})
+        about |= {"other": field.other, "source": columns[field.name].source or field.name}
+        about["empty"] = ["", *(NEVER_VALUES if field.kind == "categorical" else MISSING)]
+        if field.kind == "numeric":
+            knots, slot = np.unique(field.quantiles), sum(each["slots"] for each in fields)
+            levels = scorer.context(pl.DataFrame({field.name: knots})).weights[:, slot]
+            about |= {"knots": knots.tolist(), "levels": levels.tolist()}
+        else:
+            about["codes"] = dict(vocabulary.values.filter(field=number).select("value", "code").iter_rows())
+        if field.kind == "multi":
+            about |= {"separator": columns[field.name].separator, "empty_parts": ["", *NEVER_VALUES]}
+        fields.append(about)
+    return fields
