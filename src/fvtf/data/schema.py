@@ -1,10 +1,12 @@
 """What each column of the user's tables means. Saved with the model, so that later files are read alike."""
 
-from typing import Literal
+from typing import Final, Literal
 
 from fvtf.config import Kind, Strict
 
-USER, ITEM, LABEL, TIME = "user", "item", "label", "time"
+USER: Final = "user"
+ITEM: Final = "item"
+LABEL, TIME = "label", "time"
 ROLES = (USER, ITEM, LABEL, TIME)
 
 Entity = Literal["user", "item"]

@@ -46,9 +46,10 @@ def add(
     things = _tables(items, schema, ITEM, encoding, None if isinstance(images, Mapping) else images)
     given = [_vectors(store, name, source, encoding) for name, source in vectors.items()]
     things, pictures = _pictures(scorer, things, images)
+    sides: dict[Entity, list[pl.DataFrame]] = {USER: people, ITEM: things + given}
     changes = [
         Change(side, encoded(table, side, scorer.content[side].modalities, scorer.config.device))
-        for side, tables in ((USER, people), (ITEM, things + given))
+        for side, tables in sides.items()
         for table in tables
         if len(table)
     ]

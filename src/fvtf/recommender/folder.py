@@ -2,6 +2,7 @@
 
 import errno
 import json
+import mmap
 import os
 import re
 import secrets
@@ -16,7 +17,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 import safetensors.numpy
-import safetensors.torch
 from safetensors import SafetensorError
 
 from fvtf.console import say
@@ -82,12 +82,12 @@ def read_snapshot(path: Path, manifest: Manifest) -> Snapshot:
             if _checksum(home / name) != checksum:
                 raise damaged(path, f"{manifest.snapshot}/{name} is not as it was written")
         meta = json.loads((home / META).read_bytes())
-        arrays = {name: tensor.numpy() for name, tensor in safetensors.torch.load_file(home / ARRAYS).items()}
+        arrays = _mapped(home / ARRAYS)
         files = [home / name for name in manifest.checksums if name.endswith(".parquet")]
         return Snapshot(meta, arrays, {file.stem: pl.read_parquet(file.read_bytes()) for file in files})
     except FileNotFoundError as error:
-        raise damaged(path, f"{manifest.snapshot}/{Path(error.filename or ARRAYS).name} is missing") from None
-    except (OSError, RuntimeError, SafetensorError) as error:
+        raise damaged(path, f"{manifest.snapshot}/{Path(error.filename).name} is missing") from None
+    except OSError as error:
         raise FolderError(f"The model folder {path} cannot be read: {error}.") from None
 
 
@@ -170,6 +170,18 @@ def _sweep(path: Path) -> None:
                 if each.exists():
                     say(f"{each} is out of date but cannot be deleted. It may still hold erased users.")
             _sync(path)
+
+
+def _mapped(file: Path) -> dict[str, np.ndarray]:
+    """safetensors' NumPy reader copies every array, and its PyTorch reader turns a Ctrl-C into a ValueError."""
+    with file.open("rb") as stream:
+        content = np.frombuffer(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY), np.uint8)
+    start, arrays = 8 + int(content[:8].view("<u8")[0]), {}
+    for name, entry in json.loads(content[8:start].tobytes()).items():
+        kind, (first, end) = entry["dtype"], entry["data_offsets"]
+        dtype = "?" if kind == "BOOL" else f"<{kind[0].lower()}{int(kind[1:]) // 8}"
+        arrays[name] = content[start + first : start + end].view(dtype).reshape(entry["shape"])
+    return arrays
 
 
 def _checksum(file: Path) -> int:
