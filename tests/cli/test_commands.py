@@ -160,6 +160,22 @@ def test_a_model_trained_from_pandas_answers_in_the_files_own_ids(cli, shop):
     assert cli("predict", "model", "pairs.parquet").table()["user"].to_list() == [2**53 + 1, None]
 
 
+def test_awkward_ids_and_wild_numbers_go_through_training_and_come_out_unchanged(cli):
+    ids = ["007", "7", "7.0", "NA", "null", "1e3", "1000", "9007199254740993", "Ünï", "=cmd()"]
+    prices = ["0.01", "1e9", "", "NaN", "inf", "N/A", "3", "4.5", "-2", "80"]
+    random = np.random.default_rng(0)
+    events = {"user": random.choice(ids, 400), "item": random.choice(ids, 400), "label": random.integers(2, size=400)}
+    pl.DataFrame(events).write_csv("events.csv")
+    pl.DataFrame({"item": ids, "price": prices}).write_csv("items.csv")
+    cli("train", "events.csv", "--items", "items.csv", "--out", "model", "--effort", "quick")
+    cli("predict", "model", "events.csv", "--out", "scores.csv")
+    scores = pl.read_csv("scores.csv", infer_schema=False)
+    assert scores.drop("score").equals(pl.read_csv("events.csv", infer_schema=False))
+    assert scores["score"].cast(float).is_between(0.01, 0.99).all()
+    lists = cli("recommend", "model", "--all", "--exclude", "none").table()
+    assert set(lists["user"]) == set(lists["item"]) == set(ids) and len(lists) == 100
+
+
 def test_a_terminal_gets_a_table_in_which_text_stays_text(cli, model_folder, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     notes = ["[bold]x[/] :cat:", "\x1b]0;title\x07\x9b2J"] + ["plain"] * 300
