@@ -95,7 +95,7 @@ def refusals(folder):
             "/items",
             json.dumps({"images": {"x": base64.b64encode(huge.getvalue()).decode()}}),
         ),
-        "300,000 rows": ("/predict", json.dumps({"rows": [{"user": "1", "item": "1"}] * 300_000})),
+        "200,000 rows": ("/predict", json.dumps({"rows": [{"user": "1", "item": "1"}] * 200_000})),
         "60 MB of empty lists": ("/predict", '{"rows": [' + "[]," * 20_000_000 + "[]]}"),
     }
     with serving(folder) as (url, pid), httpx.Client(base_url=url, timeout=60) as client:

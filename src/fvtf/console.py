@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from rich.console import Console, ConsoleOptions, RenderableType
@@ -26,11 +27,14 @@ class PlainConsole(Console):
 console = PlainConsole(stderr=True, soft_wrap=True)
 logger = logging.getLogger("fvtf")
 logger.setLevel(logging.INFO)
+notes: ContextVar[list[str]] = ContextVar("notes")  # where set, as for an HTTP request, `say` adds to it instead
 
 
 def say(message: object) -> None:
     """Print a line or a Rich table. `logging.getLogger("fvtf").setLevel("WARNING")` silences it."""
-    if logger.isEnabledFor(logging.INFO):
+    if (collected := notes.get(None)) is not None:
+        collected.append(str(message))
+    elif logger.isEnabledFor(logging.INFO):
         console.print(message)
 
 

@@ -6,6 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import fvtf
+from fvtf.data.ids import as_ids
 from fvtf.serving import lists
 from fvtf.serving.bodies import Recommend
 
@@ -115,6 +116,11 @@ def test_ids_are_numbers_or_text_and_never_paths(host, plain_model, odd_ids):
         assert client.get("/history", params={"user": name}).json()["liked"]["total"] > 0
 
 
+def test_ids_are_read_as_the_library_reads_them():
+    for given in (7, 7.0, -0.0, 1.5, 2**70, "7.0", " NA\u00a0", "\u3000a b\n", "\x1fa"):
+        assert Recommend(user=given).user == as_ids([given])[0]
+
+
 def test_similar_and_explain_equal_python(client, model, new_picture):
     assert_same(ask(client, "/similar", item="p0001", k=5), model.similar("p0001", 5), "similarity")
     answer = ask(client, "/similar", image=new_picture.base64, k=5)
@@ -133,6 +139,13 @@ def test_new_items_and_events_take_effect(client, new_picture):
     assert ask(client, "/events", events=[{"user": "newcomer", "item": "new/1", "clicked": 1}])["events"] == 1
     assert ask(client, "/recommend", user="newcomer", where=cheap)["items"] == []
     assert client.get("/history", params={"user": "newcomer"}).json()["liked"]["items"][0]["item"] == "new/1"
+
+
+def test_the_caller_hears_what_was_not_understood(server, client):
+    assert "'cheap'" in ask(client, "/items", items=[{"item": "vague", "price": "cheap"}])["notes"][0]
+    assert "1 have an unknown user" in ask(client, "/predict", rows=[{"user": "nobody", "item": "p0001"}])["notes"][0]
+    assert "notes" not in ask(client, "/predict", rows=[{"user": "u0001", "item": "p0001"}])
+    assert "cheap" not in server.log.read_text()
 
 
 def test_health_answers_while_the_model_is_busy(host, plain_model):

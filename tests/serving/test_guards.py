@@ -93,9 +93,9 @@ def test_a_request_cannot_name_a_file_or_a_link(server, client, shop):
 @pytest.mark.parametrize(
     ("path", "body", "cause"),
     [
-        ("/recommend", '{"user": ', "Invalid JSON"),
-        ("/recommend", "", "Invalid JSON"),
-        ("/recommend", '{"usr": "u0001"}', "usr: there is no such field. The fields are: user, k"),
+        ("/recommend", '{"user": ', "not JSON"),
+        ("/recommend", "", "not JSON"),
+        ("/recommend", '{"usr": "u0001"}', "no field 'usr'. The fields are: user, k"),
         ("/recommend", '{"user": " "}', "empty"),
         ("/recommend", '{"user": 1e300}', "float"),
         ("/recommend", '{"liked": ["nothing"]}', "no item 'nothing'"),
@@ -163,8 +163,10 @@ def test_each_limit_is_named_within_a_cap_on_memory(capped):
         ("/recommend", {"user": "u" * 2001}, "2,000"),
         ("/predict", {"rows": [{}] * 100_001}, "100000"),
         ("/predict", {"rows": [{str(n): 1} for n in range(50_000)]}, "1,000 columns"),
-        ("/predict", '{"rows": [' + "[]," * 20_000_000 + "[]]}", "2,000,000 values"),
+        ("/predict", '{"rows": [' + "[]," * 20_000_000 + "[]]}", "1,000,000 values"),
         ("/items", {"items": [{"item": "x", "title": "a" * 100_001}]}, "100,000 characters"),
+        ("/recommend", dict.fromkeys(range(500_000), 1), "no field '0'"),
+        ("/items", {"images": dict.fromkeys(range(500_000), 1)}, "1,000 pictures"),
         ("/items", {"images": {"x": huge}}, "150 million"),
         ("/similar", {"image": huge}, "150 million"),
     ]

@@ -41,7 +41,7 @@ def visit(browser):
 
 def expect_list(page, client, **request):
     items = client.post("/recommend", json={**request, "k": 12}).json()["items"]
-    expect(page.locator("#list .id")).to_have_text([entry["item"] for entry in items])
+    expect(page.locator("#list .card")).to_contain_text([entry["item"] for entry in items])
     return items
 
 
@@ -64,9 +64,9 @@ def test_a_user_is_judged_by_keyboard_alone(visit, server):
     tab_to("#list .card")
     page.keyboard.press("Enter")
     expect(page.locator(".score strong")).to_have_text(f"{best['score']:.0%}")
-    expect(page.locator(".effects").first.locator("img")).to_have_count(6)
+    expect(page.locator(".effects").first.locator(".picture")).to_have_count(6)
     neighbour = server.client.post("/similar", json={"item": best["item"]}).json()["items"][0]["item"]
-    expect(page.locator(".neighbours .id").first).to_have_text(neighbour)
+    expect(page.locator(".neighbours .card").first).to_have_attribute("data-item", neighbour)
     tab_to(".neighbours .card")
     page.keyboard.press("Enter")
     expect(page.locator(".subject")).to_contain_text(neighbour)

@@ -1,7 +1,7 @@
 """The calls. Whatever touches the model runs in a thread, so the event loop never waits for it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from starlette.requests import ClientDisconnect
 import fvtf
 from fvtf.errors import FolderError, FvtfError
 from fvtf.recommender.api import Recommender
-from fvtf.serving import bodies, calls, lists
+from fvtf.serving import answers, bodies, calls, lists
 from fvtf.serving.batching import Batcher
 from fvtf.serving.browsing import browsing
 from fvtf.serving.guard import Guard
@@ -36,7 +36,7 @@ def create_app(model: Recommender, host: str = "127.0.0.1", token: str | None = 
         openapi_tags=[{"name": name} for name in ("Ask", "Write", "Browse", "Operate")],
         docs_url=None,  # FastAPI's own pages load their scripts from elsewhere
         redoc_url=None,
-        responses={422: {"model": bodies.Refusal, "description": "A mistake in the request"}},
+        responses={422: {"model": answers.Refusal, "description": "A mistake in the request"}},
     )
     app.state.large_bodies = asyncio.Semaphore(LARGE_AT_ONCE)
 
@@ -66,38 +66,41 @@ def _add_calls(router: APIRouter, model: Recommender) -> None:
     # Each kind of slow work has its own threads, so that a queue of one kind holds up no other.
     scoring, writing, decoding = CapacityLimiter(4), CapacityLimiter(4), CapacityLimiter(1)
 
+    def run(call: Callable, body: Any, limiter: CapacityLimiter) -> Awaitable:
+        return run_sync(calls.noted, call, model, body, limiter=limiter)
+
     def post(path: str, tag: str, summary: str, answer: Any) -> Callable[[Callable], None]:
         options = {"methods": ["POST"], "tags": [tag], "summary": summary, "response_model": answer}
         return partial(router.add_api_route, path, route_class_override=JsonRoute, **options)
 
-    @post("/recommend", "Ask", "The best items for a user or a visitor", bodies.Recommendations)
+    @post("/recommend", "Ask", "The best items for a user or a visitor", answers.Recommendations)
     async def recommend(body: bodies.Recommend) -> Any:
         """Filters and seen items apply before the cut. `score` is what /predict gives."""
         return await batcher.ask(body)
 
-    @post("/predict", "Ask", "The probability of a click, for each row", bodies.Scores)
+    @post("/predict", "Ask", "The probability of a click, for each row", answers.Scores)
     async def predict(body: bodies.Predict) -> Any:
         """An unknown user or item is scored from what is known."""
-        return await run_sync(calls.predict, model, body, limiter=scoring)
+        return await run(calls.predict, body, scoring)
 
-    @post("/similar", "Ask", "The neighbours of an item, or of a new picture", bodies.Neighbours)
+    @post("/similar", "Ask", "The neighbours of an item, or of a new picture", answers.Neighbours)
     async def similar(body: bodies.Similar) -> Any:
-        return await run_sync(calls.similar, model, body, limiter=scoring if body.image is None else decoding)
+        return await run(calls.similar, body, scoring if body.image is None else decoding)
 
-    @post("/explain", "Ask", "What moved a score", bodies.Explanation)
+    @post("/explain", "Ask", "What moved a score", answers.Explanation)
     async def explain(body: bodies.Explain) -> Any:
         """How far each past item and each field moved it, in log odds."""
-        return await run_sync(calls.explain, model, body, limiter=scoring)
+        return await run(calls.explain, body, scoring)
 
-    @post("/events", "Write", "Add events", dict[str, int])
+    @post("/events", "Write", "Add events", answers.Written)
     async def events(body: bodies.Events) -> Any:
         """They are on disk when the answer comes, and count as history from then on."""
-        return await run_sync(calls.events, model, body, limiter=writing)
+        return await run(calls.events, body, writing)
 
-    @post("/items", "Write", "Insert or change items and their pictures", dict[str, int])
+    @post("/items", "Write", "Insert or change items and their pictures", answers.Written)
     async def items(body: bodies.Items) -> Any:
         """They are on disk when the answer comes, and can be recommended with no training."""
-        return await run_sync(calls.items, model, body, limiter=decoding if body.images else writing)
+        return await run(calls.items, body, decoding if body.images else writing)
 
 
 async def _refuse(_: Request, error: Exception) -> Response:

@@ -1,4 +1,4 @@
-"""The JSON that goes in and out. No value here can become SQL, a path or a URL further on."""
+"""The JSON that comes in. No value here can become SQL, a path or a URL further on."""
 
 import base64
 from typing import Annotated, Any, Literal, Self
@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PlainValidator,
@@ -14,18 +15,23 @@ from pydantic import (
     model_validator,
 )
 
-from fvtf.data.ids import as_ids
 from fvtf.recommender.listing import By, Exclude
 from fvtf.serving import limits
 
+_SPACES = "".join(c for c in map(chr, range(0x3001)) if c.isspace() and c not in "\x1c\x1d\x1e\x1f")  # Unicode's
+
 
 def _id(value: Any) -> str:
+    """As `as_ids` reads it, which would take longer for one id than the rest of a request does."""
     if type(value) not in (str, int, float):
         raise ValueError("an id is a string or a number")
-    if len(text := str(value)) > limits.MAX_ID:
-        raise ValueError(f"an id may have {limits.MAX_ID:,} characters")
-    is_plain = type(value) is not float and text and text == text.strip()
-    return text if is_plain else as_ids([value])[0]
+    if type(value) is float:
+        if not abs(value) < 2**53:
+            raise ValueError("this id is a float that has lost its last digits. Send it as a string")
+        value = int(value) if value.is_integer() else value
+    if not 0 < len(text := str(value).strip(_SPACES)) <= limits.MAX_ID:
+        raise ValueError(f"an id may not be empty, or longer than {limits.MAX_ID:,} characters")
+    return text
 
 
 def _cell(value: Any) -> Any:
@@ -63,6 +69,12 @@ def _picture(value: Any) -> bytes:
         raise ValueError("give the picture's bytes in base64, not a path or a URL") from None
 
 
+def _few(pictures: Any) -> Any:
+    if type(pictures) is dict and len(pictures) > limits.MAX_PICTURES:
+        raise ValueError(f"a request may have {limits.MAX_PICTURES:,} pictures")
+    return pictures
+
+
 Id = Annotated[str, PlainValidator(_id), WithJsonSchema({"type": ["string", "number"]})]
 Row = Annotated[dict[str, Any], PlainValidator(_row), WithJsonSchema({"type": "object"})]
 Table = Annotated[list[Row], Field(max_length=limits.MAX_ROWS, fail_fast=True), AfterValidator(_table)]
@@ -75,7 +87,18 @@ def _example(**body: Any) -> ConfigDict:
     return ConfigDict(extra="forbid", json_schema_extra={"examples": [body]})
 
 
-class Condition(BaseModel):
+class Body(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _known_fields(cls, given: Any) -> Any:
+        """Stops at the first, where pydantic would build an error for each of a million."""
+        for name in given if type(given) is dict else ():
+            if name not in cls.__pydantic_fields__:
+                raise ValueError(f"there is no field {name[:60]!r}. The fields are: {', '.join(cls.model_fields)}")
+        return given
+
+
+class Condition(Body):
     """On a column of several values, it holds if any of them meets it; `!=` and `not in` hold if all do."""
 
     model_config = _example(column="price", op="<", value=30)
@@ -84,12 +107,12 @@ class Condition(BaseModel):
     value: Annotated[Any, AfterValidator(_cell)] = Field(description="A list for `in`; null for an empty cell.")
 
 
-class Predict(BaseModel):
+class Predict(Body):
     model_config = _example(rows=[{"user": "1", "item": "2"}])
     rows: Table = Field(description="Each has a user and an item, and may have a time and context columns.")
 
 
-class Recommend(BaseModel):
+class Recommend(Body):
     model_config = _example(user="1", k=10)
     user: Id | None = Field(None, description="Left out, the list is for a visitor known only by `liked`.")
     k: K = 10
@@ -103,7 +126,7 @@ class Recommend(BaseModel):
     by: By = Field("relevance", description="`score` orders by the probability alone.")
 
 
-class Similar(BaseModel):
+class Similar(Body):
     model_config = _example(item="2", k=10)
     item: Id | None = None
     image: Picture | None = Field(None, description="A picture in base64, in place of `item`.")
@@ -116,7 +139,7 @@ class Similar(BaseModel):
         return self
 
 
-class Explain(BaseModel):
+class Explain(Body):
     model_config = _example(user="1", item="2")
     user: Id | None = None
     item: Id
@@ -124,61 +147,12 @@ class Explain(BaseModel):
     context: Row | None = None
 
 
-class Events(BaseModel):
+class Events(Body):
     model_config = _example(events=[{"user": "1", "item": "2", "label": 1, "time": "2025-07-05T12:00:00"}])
     events: Table = Field(description="Rows with the columns of the training events.")
 
 
-class Items(BaseModel):
+class Items(Body):
     model_config = _example(items=[{"item": "2", "price": 19.99}])
     items: Table = Field([], description="Each has an id and the columns to set. The others keep their values.")
-    images: dict[Id, Picture] = Field({}, max_length=limits.MAX_PICTURES, description="Pictures in base64, by item.")
-
-
-class Scores(BaseModel):
-    scores: list[float]
-
-
-class Scored(BaseModel):
-    item: str
-    score: float
-
-
-class Recommendations(BaseModel):
-    items: list[Scored]
-
-
-class Neighbour(BaseModel):
-    item: str
-    similarity: float
-
-
-class Neighbours(BaseModel):
-    items: list[Neighbour]
-
-
-class PastEffect(BaseModel):
-    item: str
-    label: int
-    effect: float
-
-
-class FieldEffect(BaseModel):
-    side: str
-    name: str
-    value: Any
-    effect: float
-
-
-class Explanation(BaseModel):
-    """Effects are in log odds, largest first."""
-
-    user: str | None
-    item: str
-    score: float
-    history: list[PastEffect]
-    fields: list[FieldEffect]
-
-
-class Refusal(BaseModel):
-    detail: str
+    images: Annotated[dict[Id, Picture], BeforeValidator(_few)] = Field({}, description="Pictures in base64, by item.")

@@ -10,7 +10,7 @@ from fastapi import APIRouter, HTTPException, Query, Response
 
 from fvtf.data.entities import STRANGER
 from fvtf.data.roles import words
-from fvtf.data.schema import ITEM, USER, Column, Entity
+from fvtf.data.schema import ITEM, Column, Entity
 from fvtf.recommender.api import Recommender
 from fvtf.recommender.content import THUMBNAIL
 from fvtf.recommender.scorer import Scorer
@@ -33,23 +33,23 @@ def browsing(model: Recommender) -> APIRouter:
             scorer = trained.scorer
             return {
                 "model": scorer.config.model,
-                "users": len(_rows(scorer, USER)),
-                "items": len(_rows(scorer, ITEM)),
+                "users": len(_rows(scorer, "user")),
+                "items": len(_rows(scorer, "item")),
                 "pictures": scorer.content["item"].picture is not None,
                 "relative": scorer.schema.label is None,
-                "title": _title(scorer, ITEM),
+                "title": _title(scorer, "item"),
             }
 
     @router.get("/users", summary="Search the users")
     def users(q: Search = "", user: Ids = None, offset: Offset = 0, limit: Limit = 50) -> dict[str, Any]:
         with model.store.reading() as trained:
-            return _page(trained.scorer, USER, q, user, offset, limit)
+            return _page(trained.scorer, "user", q, user, offset, limit)
 
     @router.get("/items", summary="Search the catalogue")
     def items(q: Search = "", item: Ids = None, offset: Offset = 0, limit: Limit = 50) -> dict[str, Any]:
         """Delisted items appear only when they are asked for by id."""
         with model.store.reading() as trained:
-            return _page(trained.scorer, ITEM, q, item, offset, limit)
+            return _page(trained.scorer, "item", q, item, offset, limit)
 
     @router.get("/history", summary="A user's past")
     def history(user: str, limit: Limit = 50) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def browsing(model: Recommender) -> APIRouter:
             for name, label in (("liked", 1), ("passed", 0)):
                 rows = pl.Series(past.item[(past.label == label) & (past.item != STRANGER)][::-1])
                 rows = rows.unique(maintain_order=True)
-                answer[name] = {"total": len(rows), "items": _cards(scorer, ITEM, rows.head(limit).to_numpy())}
+                answer[name] = {"total": len(rows), "items": _cards(scorer, "item", rows.head(limit).to_numpy())}
             return answer
 
     @router.get("/thumbnail", summary="An item's picture", response_class=Response, responses={200: _JPEG})

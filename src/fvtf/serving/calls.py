@@ -1,9 +1,12 @@
 """From a request's body to the Python call, and its result to JSON values. Each of these blocks."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
 
+from fvtf.console import notes
 from fvtf.data import pictures
 from fvtf.data.roles import plain
 from fvtf.data.schema import ITEM, Schema
@@ -14,6 +17,25 @@ from fvtf.errors import DataError
 from fvtf.recommender.api import Recommender
 from fvtf.recommender.similar import similar as neighbours
 from fvtf.serving import bodies
+
+
+@contextmanager
+def noting() -> Iterator[dict[str, list[str]]]:
+    """What a command would print, such as cells that it cannot read, as a part of the answer: callers see no log."""
+    said: list[str] = []
+    part, before = {"notes": said}, notes.set(said)
+    try:
+        yield part
+    finally:
+        notes.reset(before)
+        if not said:
+            part.clear()
+
+
+def noted(call: Callable[[Recommender, Any], dict], model: Recommender, body: Any) -> dict[str, Any]:
+    with noting() as part:
+        answer = call(model, body)
+    return answer | part
 
 
 def predict(model: Recommender, body: bodies.Predict) -> dict[str, Any]:
@@ -39,10 +61,9 @@ def events(model: Recommender, body: bodies.Events) -> dict[str, int]:
 
 
 def items(model: Recommender, body: bodies.Items) -> dict[str, int]:
-    """All or nothing: what a command would note and pass over is refused, since a caller reads no log."""
     with model.store.reading() as trained:
         _check_columns(list({name: None for row in body.items for name in row}), trained.scorer.schema)
-    for item, content in body.images.items():
+    for item, content in body.images.items():  # so that the refusal names the cause
         try:
             pictures.decode(content)
         except DataError as error:

@@ -40,8 +40,8 @@ def _meets(cells: pl.Series, column: Column, op: str, value: Any) -> pl.Series:
     each = pl.element() if column.kind == "multi" else pl.first()
     if op not in ORDERS:
         test = each.is_in(values.cast(cells.dtype if column.kind == "numeric" else pl.String).implode())
-    elif column.kind != "numeric" and not isinstance(value, str):  # such as a year that is kept as a category
-        test = ORDERS[op](each.cast(pl.Float64, strict=False), values.cast(pl.Float64, strict=False).item())
+    elif column.kind != "numeric" and type(value) in (int, float):  # such as a year that is kept as a category
+        test = ORDERS[op](each.cast(pl.Float64, strict=False), float(str(value)))
     else:
         test = ORDERS[op](each, values.item())
     met = cells.list.eval(test).list.any() if column.kind == "multi" else cells.to_frame().select(test).to_series()
@@ -51,11 +51,8 @@ def _meets(cells: pl.Series, column: Column, op: str, value: Any) -> pl.Series:
 def _as_stored(values: list[Any], column: Column) -> pl.Series:
     """Read as the catalogue's cells were, so that true is "true" and a date is its number of days."""
     given = series_of(values).alias(column.name)
-    if column.name == ITEM:
-        return as_text(given)
-    read = typed(
-        given, column.model_copy(update={"kind": "categorical"}) if column.kind == "multi" else column, "where"
-    )
+    single = column.model_copy(update={"kind": "categorical"}) if column.kind == "multi" else column
+    read = as_text(given) if column.name == ITEM else typed(given, single, "where")
     if read.has_nulls():
         kind = "a date" if column.date else "a number" if column.kind == "numeric" else "a value"
         raise DataError(f"where: {str(values[read.is_null().arg_true()[0]])[:60]!r} is not {kind} of {column.name!r}.")

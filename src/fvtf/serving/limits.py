@@ -2,7 +2,7 @@
 
 MAX_BYTES = 64_000_000
 MAX_HEAD = 500_000  # bytes of the URL and the headers
-MAX_VALUES = 2_000_000  # in a body, and cells in the table that its rows make
+MAX_VALUES = 1_000_000  # in a body, and cells in the table that its rows make
 MAX_ROWS = 100_000  # also the most candidates
 MAX_COLUMNS = 1_000
 MAX_K = 1_000

@@ -14,6 +14,7 @@ from fvtf.recommender.listing import item_rows
 from fvtf.recommender.scorer import Scorer
 from fvtf.recommender.trained import Trained
 from fvtf.serving.bodies import Recommend
+from fvtf.serving.calls import noting
 from fvtf.serving.filters import meeting
 from fvtf.serving.monitoring import BATCH
 
@@ -27,7 +28,10 @@ def answer(model: Recommender, requests: list[Recommend]) -> list[Any]:
     with model.store.reading() as trained:
         for group in groups.values():
             try:
-                answers |= zip(group, rank(trained, [requests[n] for n in group]), strict=True)
+                with noting() as part:
+                    results = rank(trained, [requests[n] for n in group])
+                for n, result in zip(group, results, strict=True):
+                    answers[n] = result | part if isinstance(result, dict) else result
             except Exception as error:
                 answers |= dict.fromkeys(group, error)
             BATCH.observe(len(group))

@@ -9,7 +9,7 @@ from fastapi import HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from fvtf.serving.limits import MAX_BYTES, MAX_HEAD, MAX_VALUES
@@ -65,13 +65,13 @@ def _parse(kind: type[BaseModel], body: bytes | bytearray) -> Any:
     if len(body) > MAX_VALUES and body.count(b",") + body.count(b"[") + body.count(b"{") > MAX_VALUES:
         raise HTTPException(413, f"The request has more than {MAX_VALUES:,} values. Send it in parts.")
     try:
-        return kind.model_validate_json(body)
+        values = from_json(body)
+    except ValueError as error:
+        raise HTTPException(422, f"The request is not JSON: {error}.") from None
+    try:
+        return kind.model_validate(values)
     except ValidationError as error:
-        problem = error.errors(include_url=False, include_input=False, include_context=False)[0]
-        known = f". The fields are: {', '.join(kind.model_fields)}"
-        if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
-            problem["msg"] = "there is no such field" + known
-        raise HTTPException(422, describe(problem)) from None
+        raise HTTPException(422, describe(error.errors()[0])) from None
 
 
 def describe(problem: Mapping[str, Any]) -> str:

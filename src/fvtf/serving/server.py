@@ -82,6 +82,8 @@ def _warm_up(model: Recommender) -> None:
         for by in ("relevance", "score"):
             rank(trained, [Recommend.model_validate({"user": user, "liked": [item], "by": by})])
     model.predict([{"user": user, "item": item}])
+    model.explain(user, item)
+    model.similar(item)
 
 
 @contextmanager

@@ -6,10 +6,11 @@ import { $, fill, h } from "./dom.js";
 
 const REASONS = 6;
 const NEIGHBOURS = 6;
+const KINDS = ["image", "text", "vector"]; // what an explanation gives as the value of such a field
 const MAX_FILE = 47e6; // in base64, the server's limit on a request
 
 $("close").onclick = () => $("detail").close();
-$("detail").onclick = (event) => event.target === $("detail") && $("detail").close();
+$("detail").addEventListener("click", (event) => event.target === $("detail") && $("detail").close());
 
 function show(...parts) {
   fill($("detail-body"), parts);
@@ -44,22 +45,30 @@ async function reasons(item, view, score) {
   const who = view.who();
   const why = await post("explain", { ...who, item: item.item });
   const [past, fields] = [await described(why.history.slice(0, REASONS)), why.fields.slice(0, REASONS)];
-  const meaning = view.model.relative ? "relative score for" : "chance of a click by";
+  const meaning = view.model.relative ? "relative score for" : "chance of a click or like by";
   fill(score, h("strong", {}, scoreText(why.score, view.model)), ` ${meaning} ${who.user ?? "this visitor"}`);
 
-  const largest = Math.max(0.05, ...[...past, ...fields].map(({ effect }) => Math.abs(effect)));
-  const row = (lead, name, note, effect) =>
-    h(`li.${effect < 0 ? "down" : "up"}`, { "--share": Math.abs(effect) / largest },
+  return [
+    h("h3", {}, "Past items"),
+    effects(past, (each) => [picture(each), nameOf(each), each.label ? "liked" : "passed over"]),
+    h("h3", {}, "Fields"),
+    effects(fields, ({ name, value, side }) => [null, KINDS.includes(value) ? name : `${name}: ${shown(value)}`, side]),
+    h("p.quiet.foot", {}, "How far each one moved the score, in log odds. Each list has its own scale."),
+  ];
+}
+
+/** `label` gives an entry's picture, name and note. */
+function effects(entries, label) {
+  if (!entries.length) return h("p.quiet", {}, "None moved this score.");
+  const largest = Math.max(0.1, ...entries.map(({ effect }) => Math.abs(effect)));
+  return h("ul.effects", {}, entries.map((entry) => {
+    const [[lead, name, note], size] = [label(entry), Math.abs(entry.effect)];
+    return h(entry.effect < 0 ? "li.down" : "li.up", { "--share": size / largest },
       lead,
       h("span.what", { title: name }, h("span.name", { dir: "auto" }, name), h("span.id", {}, note)),
       h("span.bar"),
-      h("span.figure", {}, `${effect < 0 ? "−" : "+"}${Math.abs(effect).toFixed(2)}`));
-  const list = (title, rows, none) => [h("h3", {}, title), rows.length ? h("ul.effects", {}, rows) : h("p.quiet", {}, none)];
-  return [
-    list("Past items", past.map((each) => row(picture(each), nameOf(each), each.label ? "liked" : "passed over", each.effect)), "No past item moved this score."),
-    list("Fields", fields.map((each) => row(null, each.value == null ? each.name : `${each.name}: ${shown(each.value)}`, each.side, each.effect)), "No field moved this score."),
-    h("p.quiet.foot", {}, "How far each one moved the score, in log odds."),
-  ];
+      h("span.figure", {}, `${entry.effect < 0 ? "−" : "+"}${size.toFixed(2)}`));
+  }));
 }
 
 async function neighbours(query, view) {

@@ -6,6 +6,8 @@ import { $, fill, h } from "./dom.js";
 const spec = await (await send("openapi.json")).json();
 const resolved = (schema) => (schema.$ref ? spec.components.schemas[schema.$ref.split("/").pop()] : schema);
 
+const prose = (text) => h("p", {}, text.split("`").map((part, n) => (n % 2 ? h("code", {}, part) : part)));
+
 function typeOf(given) {
   const schema = resolved(given);
   if (schema.anyOf) return schema.anyOf.filter(({ type }) => type !== "null").map(typeOf).join(" | ");
@@ -25,7 +27,7 @@ function field({ name, schema, required }) {
     ["string", "number"].includes(typeof schema.default) && schema.default !== "" && `Default ${schema.default}.`,
     most && `At most ${most.toLocaleString("en")}.`,
   ];
-  return [h("dt", {}, h("code", {}, name)), h("dd", {}, h("code.quiet", {}, typeOf(schema)), h("p", {}, notes.filter(Boolean).join(" ")))];
+  return [h("dt", {}, h("code", {}, name)), h("dd", {}, h("code.quiet", {}, typeOf(schema)), prose(notes.filter(Boolean).join(" ")))];
 }
 
 function call(path, method, operation) {
@@ -49,7 +51,7 @@ function call(path, method, operation) {
   return h("details", {},
     h("summary", {}, h(`span.method.${method}`, {}, method.toUpperCase()), h("code", {}, path), h("span.quiet", {}, operation.summary)),
     h("form", { onsubmit },
-      operation.description && h("p", {}, operation.description),
+      operation.description && prose(operation.description),
       h("dl", {}, fields.map(field), answer && [h("dt", {}, "Answer"), h("dd", {}, h("code.quiet", {}, typeOf(answer)))]),
       input,
       h("button.button.main", {}, "Send"),
