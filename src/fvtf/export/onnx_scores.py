@@ -39,7 +39,8 @@ class Exported:
 
     def _code(self, pair: dict[str, Any]) -> dict[str, np.ndarray]:
         """One row of each of the graph's inputs."""
-        row, columns = {}, self.about["columns"]
+        row: dict[str, np.ndarray] = {}
+        columns = self.about["columns"]
         for side, rows in ("user", self.users), ("item", self.items):
             name = columns[side] if columns[side] in pair else side
             if name not in pair:
@@ -47,7 +48,7 @@ class Exported:
             row[side] = np.array(rows.get(text(pair.pop(name)), 0), np.int64)  # row 0 is every stranger's
         if columns["time"]:
             row["time"] = np.array(seconds(pair.pop(columns["time"], pair.get("time")), self.about["now"]), np.float64)
-        slots = []
+        slots: list[tuple[int, float]] = []
         for field in self.about["context"]:
             filled = entries(field, pair.get(field["name"], pair.get(field["source"]))) or [(field["missing"], 1)]
             slots += filled + [(field["missing"], 0)] * (field["slots"] - len(filled))

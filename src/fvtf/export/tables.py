@@ -12,7 +12,7 @@ class Table(nn.Module):
 
     def __init__(self, array: np.ndarray) -> None:
         super().__init__()
-        self.register_buffer("array", torch.from_numpy(np.require(array, requirements="CW")))
+        self.register_buffer("array", torch.from_numpy(np.require(array, requirements=["C", "W"])))
 
     def forward(self, rows: Tensor) -> Tensor:
         return self.array.index_select(0, rows)
