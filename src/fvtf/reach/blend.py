@@ -9,21 +9,23 @@ from torch.nn import functional
 
 from fvtf.config import Recipe
 from fvtf.reach.items import GATES, NEW, ONE, POPULAR
-from fvtf.reach.search import COSINES, FAR, NEAR, WALKS, Weights
+from fvtf.reach.desk import COSINES, FAR, NEAR, WALKS, Weights
 from fvtf.training.adam import Adam
 
 UNITS = 24
 BATCH = 64  # users
 RATE = 0.03
-PULL = 3.0  # towards the first guess, against the loss summed over all targets: a tiny log cannot bend it far
+TOP = 2.0  # the weight of the softmax among close items alone, which is what orders the top of a list
+MIN_STEPS, PASSES = 30, 10  # a small log gets no more steps than these two make together
+PULL = 10.0  # towards the first guess, against the loss summed over all targets: a tiny log cannot bend it far
 
 
 class Lessons(NamedTuple):
-    """For each of U users, P targets followed by N other items drawn at random."""
+    """For each of U users, P targets followed by N other items. They meet in two contests: of all, and of close ones."""
 
     features: np.ndarray  # [U, features, P + N]
-    targets: np.ndarray  # [U, P]: the weight of each, 0 for padding
-    offsets: np.ndarray  # [U, P + N]: minus the log of the chance of drawing the item, or far below 0 to skip it
+    targets: np.ndarray  # [U, 2, P]: the weight of each, 0 for padding
+    offsets: np.ndarray  # [U, 2, N]: the log of the number of items that this one stands for, or far below 0
 
 
 def first_guess(blocks: int, gains: np.ndarray) -> Weights:
@@ -49,14 +51,15 @@ def learn(lessons: Lessons, guess: Weights, steps: int, random: np.random.Genera
         raw = free[0] @ white
         return torch.cat([start + raw[:1], start + raw[:1] + raw[1:2], raw[2:]])
 
+    steps = min(steps, MIN_STEPS + PASSES * len(targets) // BATCH)
     with torch.enable_grad():
         for step in range(steps):
             rows = torch.from_numpy(random.integers(len(targets), size=BATCH))
             sums = lines() @ features[rows].transpose(0, 1).flatten(1)
-            logits = torch.stack([sums[0], sums[1] + free[1] @ sums[2:].relu()]).view(2, BATCH, -1)
-            met, drawn = (logits + offsets[rows]).tensor_split([targets.shape[1]], dim=2)
-            losses = functional.softplus(drawn.logsumexp(dim=2, keepdim=True) - met)
-            loss = (losses * targets[rows]).sum() * len(targets) / BATCH
+            logits = torch.stack([sums[0], sums[1] + free[1] @ sums[2:].relu()]).view(2, BATCH, 1, -1)
+            met, drawn = logits.tensor_split([targets.shape[2]], dim=3)
+            losses = functional.softplus((drawn + offsets[rows]).logsumexp(dim=3, keepdim=True) - met)
+            loss = (losses * targets[rows] * torch.tensor([[1], [TOP]])).sum() * len(targets) / BATCH
             ((loss + PULL * (free[0].square().sum() + free[1].square().sum())) / total).backward()
             adam.step(RATE * min(1, 2 * (1 - step / steps)))
     result = lines().detach().numpy()

@@ -10,7 +10,7 @@ from fvtf.reach.keys import kernel
 
 WIDTH = 128
 HEAD = 30_000  # the directions are found among so many popular items, and the others are folded in
-ITEM_POWER, USER_POWER, VALUE_POWER = 0.25, 0.25, 0.5
+ITEM_POWER, USER_POWER, VALUE_POWER = 0.5, 0.5, 1
 
 
 def factors(baskets: Baskets, mass: np.ndarray, start: Callable[[np.ndarray], np.ndarray], steps: int) -> np.ndarray:

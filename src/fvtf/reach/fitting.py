@@ -11,12 +11,12 @@ from fvtf.reach.baskets import Baskets
 from fvtf.reach.blend import first_guess, learn
 from fvtf.reach.factors import WIDTH, factors
 from fvtf.reach.graph import Graph, ridge_graph, walk_graph
-from fvtf.reach.items import LENGTH, Items, as_new, with_events
+from fvtf.reach.items import LENGTH, Items, with_events
 from fvtf.reach.lessons import lessons
 from fvtf.reach.model import Reach, linear_part
 
-NEW_SHARE = 0.1  # of the items pass for new while the weights are learned
-GROWTH = 1.25  # of the log, after which a refresh solves the ridge regression again
+# The ridge regression is solved again when the log has grown so, or its newly popular items have this share of it.
+GROWTH, NEWLY_POPULAR = 1.25, 0.02
 RIDGE_GAIN = 20
 
 
@@ -38,28 +38,31 @@ def draft(past: Past, held: np.ndarray, items: Items, plan: Plan, timed: bool, a
     unliked = float(max(np.mean(past.label > 0), 0.01)) if len(past.label) else 1.0
     walk, ridge, items = _tables(kept, items, unliked, None, plan, plan.rounds, timed, random)
     gain = np.count_nonzero(np.diff(walk.start))
-    guess = first_guess(len(items.edges) - 1, np.array([gain, gain * ahead, RIDGE_GAIN, gain], np.float32))
-    size = len(items.traits)
-    reach = Reach(walk, ridge, items, guess, index.empty(items), size, unliked, len(kept.item))
-    masked = replace(reach, items=as_new(items, np.flatnonzero(random.random(size) < NEW_SHARE)))
-    taught = lessons(masked, past, held, plan.users, ahead, random)
+    guess = first_guess(len(items.edges) - 1, np.array([gain, gain * ahead, RIDGE_GAIN, 4 * gain], np.float32))
+    cells = index.build(items, linear_part(guess, 0), random)
+    reach = Reach(walk, ridge, items, guess, cells, len(items.traits), unliked, len(kept.item))
+    taught = lessons(reach, past, held, plan.users, ahead, random)
     return replace(reach, weights=learn(taught, guess, plan.steps, random) if taught else guess)
 
 
 def refreshed(reach: Reach, past: Past, plan: Plan, timed: bool, seed: int, *, whole: bool = False) -> Reach:
     """With the same weights, and the tables brought up to date. Unless `whole`, the ridge regression may stay."""
     random = np.random.default_rng(seed)
-    whole = whole or not reach.ridge_events / GROWTH <= len(past.item) <= reach.ridge_events * GROWTH
+    whole = whole or _ridge_is_stale(reach, past)
     items = Items(reach.items.vectors[: reach.size], reach.items.traits[: reach.size], reach.items.edges)
     ridge = None if whole else reach.ridge
     walk, ridge, items = _tables(past, items, reach.unliked, ridge, plan, 1 + whole, timed, random)
     events = len(past.item) if whole else reach.ridge_events
-    return indexed(replace(reach, walk=walk, ridge=ridge, items=items, ridge_events=events), seed)
+    cells = index.build(items, linear_part(reach.weights, reach.weight), random)
+    return replace(reach, walk=walk, ridge=ridge, items=items, cells=cells, ridge_events=events)
 
 
-def indexed(reach: Reach, seed: int) -> Reach:
-    linear = linear_part(reach.weights, reach.weight)
-    return replace(reach, cells=index.build(reach.items, linear, np.random.default_rng(seed)))
+def _ridge_is_stale(reach: Reach, past: Past) -> bool:
+    counts = np.bincount(past.item, minlength=reach.size)
+    inside = np.flatnonzero(np.diff(reach.ridge.start))
+    outside = np.delete(counts, inside)
+    newly = outside[outside > np.median(counts[inside])].sum() if len(inside) else outside.sum()
+    return len(past.item) > reach.ridge_events * GROWTH or newly > NEWLY_POPULAR * len(past.item)
 
 
 def _tables(

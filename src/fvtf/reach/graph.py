@@ -12,7 +12,7 @@ NEIGHBOURS = 100
 RIDGE_NEIGHBOURS = 200
 RIDGE_PENALTY = 2.0  # times the mean of the diagonal
 WINDOW = 10  # with times, a step goes at most so many places along the user's past
-CHOICE = 0.5
+RARITY = 0.5  # neighbours are chosen by their chance over this power of their popularity
 
 
 class Graph(NamedTuple):
@@ -37,7 +37,7 @@ def walk_graph(baskets: Baskets, mass: np.ndarray, timed: bool) -> Graph:
     start, item, weight = np.zeros(len(mass) + 1, np.int64), np.empty(room, np.uint32), np.empty(room, np.float32)
     mass = np.maximum(mass, 1e-6).astype(np.float32)
     work = np.zeros(len(mass), np.float32), np.empty(len(mass) + 1, np.int64)
-    _neighbours(baskets, first, spans, steps, mass, mass**-CHOICE, NEIGHBOURS, *work, Graph(start, item, weight))
+    _neighbours(baskets, first, spans, steps, mass, mass**-RARITY, NEIGHBOURS, *work, Graph(start, item, weight))
     return Graph(start, item[: start[-1]], weight[: start[-1]])
 
 
@@ -45,7 +45,7 @@ def ridge_graph(baskets: Baskets, mass: np.ndarray, size: int) -> Graph:
     """EASE (Steck, 2019) among the `size` most popular items, each of which keeps its greatest weights."""
     rows, place = most_popular(mass, size)
     gram = np.zeros((len(rows), len(rows)), np.float32)
-    _gram(baskets, place, gram, np.empty(len(baskets.item[:1024]), np.uint32), np.empty(1024, np.float32))
+    _gram(baskets, place, gram, np.empty(LIKES + OTHERS, np.uint32), np.empty(LIKES + OTHERS, np.float32))
     gram[np.diag_indices(len(rows))] += RIDGE_PENALTY * gram.trace() / max(len(rows), 1)
     inverse = torch.cholesky_inverse(torch.linalg.cholesky(torch.from_numpy(gram + np.triu(gram, 1).T))).T
     weights = (inverse / -inverse.diagonal()).fill_diagonal_(0).numpy()

@@ -112,10 +112,3 @@ def _nearest(codes: np.ndarray, terms: np.ndarray, centres: np.ndarray) -> np.nd
         closeness = _points(codes[part], terms[part]) @ centres.T
         home[part] = np.subtract(closeness, half, out=closeness).argmax(axis=1)
     return home
-
-
-def empty(items: Items) -> Cells:
-    """Enough to score given items, but not to search."""
-    floats, rows = np.zeros((0, 0), np.float32), np.zeros(0, np.uint32)
-    basis, codes = np.zeros((0, items.edges[-1]), np.float32), np.zeros((0, 0), np.int8)
-    return Cells(basis, floats, np.zeros(2, np.int64), rows, rows, np.zeros(0, np.int32), codes, floats)

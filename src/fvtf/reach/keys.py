@@ -6,10 +6,10 @@ from typing import Any
 import numba
 import numpy as np
 
-# Sums may be reordered and so vectorised. Infinity keeps its meaning.
-kernel: Callable[[Any], Any] = numba.njit(
-    cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz", "arcp"}, error_model="numpy"
-)
+# Sums may be reordered and so vectorised. Kernels allocate nothing, so they can do without reference counts.
+OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy", "_nrt": False}
+kernel: Callable[[Any], Any] = numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS)  # type: ignore[call-overload]
+inner: Callable[[Any], Any] = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)  # type: ignore[call-overload]
 LOW = 0x7FFFFFFF
 
 

@@ -5,13 +5,16 @@ import numpy as np
 from fvtf.data.history import Past
 from fvtf.data.rows import Rows
 from fvtf.reach.blend import Lessons
-from fvtf.reach.items import POPULAR
+from fvtf.reach.items import GATES, NEW_TRAITS, ONE, POPULAR
 from fvtf.reach.model import Reach
+from fvtf.reach.desk import BASKET, COSINES, WALKS
 
 SHARE = 0.1  # of the events are held out
-TARGETS, DRAWN = 12, 116  # for each user
+TARGETS, CLOSE, DRAWN = 12, 64, 52  # for each user
+SKIP = -1e4  # an offset that takes an item out of a contest
 DRAW_POWER = 0.75  # of an item's popularity, by which it is drawn
-FEW = 2000  # validation events are too few to learn from
+NEW_SHARE = 0.1  # of the items pass for new, others for each user
+FEW = 2000  # fewer validation events are too few to learn from
 LATE = 0.7  # events whose mean rank in time is beyond this are the latest ones
 SHORTENED, SHORT = 0.1, 6  # this share of the users keep fewer events than this, as visitors have
 
@@ -48,41 +51,63 @@ def hold_out(past: Past, valid: Rows | None, timed: bool, users: int, seed: int)
 def lessons(
     reach: Reach, past: Past, held: np.ndarray, users: int, ahead: bool, random: np.random.Generator
 ) -> Lessons | None:
-    """For up to `users` users, held-out items that they had not met yet, beside items drawn by popularity."""
+    """For up to `users` users: held-out items, the items that `reach` finds close, and items drawn by popularity."""
     owners = random.permutation(np.flatnonzero(past.where(held).counts))[:users]
     start, events = past.places(owners)
     past, held = Past(start, past.item[events], past.time[events], past.label[events]), held[events]
-    owner = past.owner
     if ahead:  # half of them are asked later, when they have done things that the tables do not know
         later = past.where(held)
         skipped = (random.random(len(owners)) * 2 - 1).clip(0) * later.counts
-        held = past.time >= later.time[later.start[:-1] + skipped.astype(np.int64)][owner]
-    given = past.where(~held)
-    pairs = owner.astype(np.int64) * reach.size + past.item
-    seen = np.sort(pairs[~held])
-    fresh = np.flatnonzero(held & ~_among(pairs, seen))
-    fresh = fresh[np.argsort(-past.label[fresh], kind="stable")]
-    fresh = random.permutation(fresh[np.unique(pairs[fresh], return_index=True)[1]])
-    if not len(fresh):
+        held = past.time >= later.time[later.start[:-1] + skipped.astype(np.int64)][past.owner]
+    pairs = past.owner.astype(np.int64) * reach.size + past.item
+    wanted, targets = _targets(past, held & ~_among(pairs, np.sort(pairs[~held])), pairs, reach.unliked, random)
+    if not targets.any():
         return None
-    fresh = fresh[np.argsort(owner[fresh], kind="stable")]
-    slot = np.arange(len(fresh)) - np.searchsorted(owner[fresh], owner[fresh])
-    first, slot = fresh[slot < TARGETS], slot[slot < TARGETS]
-    items, targets = np.zeros((len(owners), TARGETS), np.int32), np.zeros((len(owners), TARGETS), np.float32)
-    items[owner[first], slot] = past.item[first]
-    targets[owner[first], slot] = np.where(past.label[first] > 0, 1, reach.unliked)
-    targets /= np.maximum(np.count_nonzero(targets, axis=1), 1, dtype=np.float32)[:, None] ** 0.75
-
-    chance = np.exp(DRAW_POWER * reach.items.traits[:, POPULAR].astype(np.float64))
-    chance[0] = 1e-9
-    chance /= chance.sum()
-    items = np.hstack([items, random.choice(reach.size, (len(owners), DRAWN), p=chance)])
-    met = _among(np.arange(len(owners))[:, None] * reach.size + items, seen)
-    offsets = np.where(met, -1e4, -np.log(chance[items])).astype(np.float32)
-
+    given, every = past.where(~held), np.ones(reach.size, bool)
     length = np.where(random.random(len(owners)) < SHORTENED, random.integers(SHORT, size=len(owners)), len(pairs))
-    given = given.where(np.arange(len(given.item)) >= (given.start[1:] - length)[given.owner])
-    return Lessons(reach.score(given, items)[1], targets, offsets)
+    asked = given.where(np.arange(len(given.item)) >= (given.start[1:] - length)[given.owner])
+    close = reach.shortlist(asked, given, (every, every), CLOSE, CLOSE)[0].clip(0)
+    chance = np.exp(DRAW_POWER * reach.items.traits[:, POPULAR].astype(np.float64))
+    chance /= chance.sum()
+    drawn = random.choice(reach.size, (len(owners), DRAWN), p=chance)
+
+    base, others = np.arange(len(owners))[:, None] * reach.size, np.hstack([close, drawn])
+    near, is_drawn = np.sort(base + close, axis=None), np.arange(CLOSE + DRAWN) >= CLOSE
+    skip = (others == 0) | _among(base + others, np.sort(pairs)) | (is_drawn & _among(base + others, near))
+    offsets = np.where(skip, SKIP, is_drawn * -np.log(DRAWN * chance[others])).astype(np.float32)
+    new = random.random((len(owners), TARGETS + CLOSE + DRAWN)) < NEW_SHARE
+    features = reach.score(asked, np.hstack([wanted, others]))[1]
+    _pass_for_new(features, new)
+    # An item was found close by its events, so it cannot also pass for new in the contest of close items.
+    targets = np.stack([targets, targets * (_among(base + wanted, near) & ~new[:, :TARGETS])], axis=1)
+    return Lessons(features, targets, np.stack([offsets, np.where(is_drawn | new[:, TARGETS:], SKIP, offsets)], axis=1))
+
+
+def _targets(
+    past: Past, fresh: np.ndarray, pairs: np.ndarray, unliked: float, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """[owners, TARGETS]: some distinct items of each owner's `fresh` events, and their weights."""
+    events = np.flatnonzero(fresh)
+    events = events[np.argsort(-past.label[events], kind="stable")]
+    events = random.permutation(events[np.unique(pairs[events], return_index=True)[1]])
+    events = events[np.argsort(past.owner[events], kind="stable")]
+    owner = past.owner[events]
+    slot = np.arange(len(events)) - np.searchsorted(owner, owner)
+    events, owner, slot = (each[slot < TARGETS] for each in (events, owner, slot))
+    items, weights = np.zeros((past.owners, TARGETS), np.int32), np.zeros((past.owners, TARGETS), np.float32)
+    items[owner, slot] = past.item[events]
+    weights[owner, slot] = np.where(past.label[events] > 0, 1, unliked) / np.bincount(owner)[owner] ** 0.75
+    return items, weights
+
+
+def _pass_for_new(features: np.ndarray, chosen: np.ndarray) -> None:
+    """Give the `chosen` pairs [U, S] the features that they would have if the item had just been added."""
+    owner, slot = np.nonzero(chosen)
+    pairs = features[owner, :, slot]
+    cosines = pairs[:, COSINES + ONE :: GATES] * (np.arange(COSINES, pairs.shape[1], GATES) > COSINES)
+    pairs[:, :WALKS], pairs[:, WALKS:BASKET] = 0, NEW_TRAITS
+    pairs[:, COSINES:] = (cosines[:, :, None] * NEW_TRAITS[:GATES]).reshape(pairs[:, COSINES:].shape)
+    features[owner, :, slot] = pairs
 
 
 def _come_last(valid: Rows, past: Past) -> bool:

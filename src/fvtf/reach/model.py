@@ -8,11 +8,12 @@ import numpy as np
 from fvtf.data.history import Past
 from fvtf.reach import index
 from fvtf.reach.baskets import Baskets
+from fvtf.reach.desk import BASKET, COSINES, WALKS, Sheets, Weights, desk
 from fvtf.reach.factors import WIDTH
 from fvtf.reach.graph import Graph
 from fvtf.reach.index import Cells, Linear
 from fvtf.reach.items import GATES, LIKED, NEW_TRAITS, TRAITS, Items, quantised, with_room
-from fvtf.reach.search import BASKET, COSINES, WALKS, Weights, desk, search
+from fvtf.reach.search import search
 
 PARTS = {"walk": Graph, "ridge": Graph, "items": Items, "weights": Weights, "cells": Cells}
 CANDIDATES = 128  # more than twice the shortlist are blended
@@ -31,6 +32,7 @@ class Reach:
     unliked: float  # what an event that is no like counts for
     ridge_events: int  # the size of the log when the ridge regression was solved
     weight: float = 1.0  # of the log of the ranker's probability, beside the logit
+    depth: int = 64  # the length of a shortlist from which the ranker's probabilities pick nearly the best ten
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         meta = {name: value for name, value in vars(self).items() if name not in PARTS}
@@ -45,14 +47,19 @@ class Reach:
         return cls(**parts, **meta)
 
     def shortlist(
-        self, past: Past, barred: Past, masks: tuple[np.ndarray, np.ndarray], count: int
+        self, past: Past, barred: Past, masks: tuple[np.ndarray, np.ndarray], count: int, pool: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
         """[B, count] items for each owner, in no order and padded with -1, and their logits.
 
         They are true in both masks, and not among the owner's `barred` events. Fewer come only if fewer are so.
+        `pool` is the number of candidates to blend, if not the usual one.
         """
         found = np.full((past.owners, count), -1, np.int32)
-        return found, self._search(past, barred, masks, found, index.SCAN, CANDIDATES + 2 * count)[0]
+        return found, self._search(past, barred, masks, found, index.SCAN, pool or CANDIDATES + 2 * count)[0]
+
+    def promise(self, items: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        """What a shortlist is chosen by: the logit, with the item's share of likes in place of the ranker."""
+        return logits + self.weight * self.items.traits[items, LIKED]
 
     def score(self, past: Past, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The logits [B, S] of each owner's `items`, and their features [B, features, S]."""
@@ -77,13 +84,18 @@ class Reach:
             raise ValueError(f"Reach knows {self.size} items, but the masks have {len(masks[0])} and {len(masks[1])}.")
         space = desk(max(self.size, count))
         logits = np.zeros(found.shape, np.float32)
-        features = np.zeros((1 if scan else len(found), len(self.weights.rough), count), np.float32)
-        vector, query = (np.empty(width, np.float32) for width in self.cells.basis.shape[::-1])
-        work = features, vector, query, np.empty((2, count), np.float32), np.empty(count, np.uint32)
+        sheets = Sheets(
+            np.zeros((1 if scan else len(found), len(self.weights.rough), count), np.float32),
+            np.empty((2, count), np.float32),
+            np.empty(count, np.uint32),
+            np.empty(self.items.edges[-1], np.float32),
+            np.empty(len(self.cells.basis), np.float32),
+            np.empty(len(self.cells.start) - 1, np.int64),
+        )
         baskets = Baskets.of(past, self.unliked, space.marks)
         tables = self.walk, self.ridge, self.items, self.cells, self.weights
-        search(baskets, barred.start, barred.item, *masks, *tables, space, scan, self.weight, *work, found, logits)
-        return logits, features
+        search(baskets, barred.start, barred.item, *masks, *tables, space, sheets, scan, self.weight, found, logits)
+        return logits, sheets.features
 
 
 def linear_part(weights: Weights, weight: float) -> Linear:

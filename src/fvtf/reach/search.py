@@ -3,58 +3,20 @@
 A user's result depends on nothing but that user's basket.
 """
 
-import threading
-from typing import NamedTuple
-
 import numpy as np
 
 from fvtf.reach.baskets import Baskets
+from fvtf.reach.desk import BASKET, COSINES, FAR, NEAR, RECENT, RIDGE, WALKS, Desk, Sheets, Weights
 from fvtf.reach.graph import Graph
 from fvtf.reach.index import Cells
-from fvtf.reach.items import GATES, LENGTH, LIKED, NEW, TRAITS, UNIT, Items
-from fvtf.reach.keys import keep_best, kernel, key, row_of
+from fvtf.reach.items import GATES, LENGTH, LIKED, TRAITS, UNIT, Items
+from fvtf.reach.keys import inner, keep_best, kernel, key, row_of
 
-# The features of a pair: the walks, the item's traits, the size of the basket, and each block's cosine by each gate.
-NEAR, RECENT, RIDGE, FAR = range(4)
-WALKS = 4
-BASKET = WALKS + TRAITS
-COSINES = BASKET + 1
 SECOND_STEPS = 48  # items from which the walk goes on
 FADE = np.float32(0.8)  # for RECENT, from one event to the one before
 RECENT_EVENTS = 12
 CELLS_AT_ONCE = 8
 LISTED, BARRED = 1, 2
-
-
-class Weights(NamedTuple):
-    """`rough` is a linear guess at the logit, which is `linear` plus one hidden layer."""
-
-    rough: np.ndarray  # [features]
-    linear: np.ndarray  # [features]
-    hidden: np.ndarray  # [units, features]
-    output: np.ndarray  # [units]
-    gains: np.ndarray  # [WALKS]: each walk is multiplied so before its logarithm is taken
-
-
-class Desk(NamedTuple):
-    """Work space with a row for each item. The first two are all zeros between users."""
-
-    walks: np.ndarray  # [items, WALKS] float32
-    marks: np.ndarray  # int32
-    pool: np.ndarray  # uint32: the candidates
-    keys: np.ndarray  # int64
-
-
-_threads = threading.local()
-
-
-def desk(items: int) -> Desk:
-    """This thread's own, so that a request need not clear memory in proportion to the catalogue."""
-    if not hasattr(_threads, "desk") or len(_threads.desk.marks) <= items:
-        size = items + items // 8 + 1
-        walks, marks = np.zeros((size, WALKS), np.float32), np.zeros(size, np.int32)
-        _threads.desk = Desk(walks, marks, np.empty(size, np.uint32), np.empty(size, np.int64))
-    return _threads.desk
 
 
 @kernel
@@ -70,13 +32,9 @@ def search(
     cells: Cells,
     weights: Weights,
     space: Desk,
+    sheets: Sheets,
     scan: int,
     liking: float,
-    features: np.ndarray,
-    vector: np.ndarray,
-    query: np.ndarray,
-    sums: np.ndarray,
-    chosen: np.ndarray,
     found: np.ndarray,
     logits: np.ndarray,
 ) -> None:
@@ -85,6 +43,7 @@ def search(
     With a `scan` of 0, `found` is given instead, and `features` [B, features, S] is filled for it.
     """
     walks, marks, pool, keys = space
+    features, sums, chosen, vector, query, order = sheets
     whole = scan >= len(listed)
     for owner in range(len(found)):
         first, end = baskets.start[owner], baskets.start[owner + 1]
@@ -97,7 +56,7 @@ def search(
             for d in range(len(query)):
                 query[d] = _dot(cells.basis[d], vector)
             if not whole:
-                size = _scan(cells, query, listed, allowed, scan, count + len(out), space, size)
+                size = _scan(cells, query, order, listed, allowed, scan, count + len(out), space, size)
             for row in out:
                 marks[row] |= BARRED
             count = keep_best(keys, _guess(cells, query, listed, allowed, weights, space, size), count)
@@ -124,7 +83,7 @@ def cosines(vectors: np.ndarray, query: np.ndarray, first: int, result: np.ndarr
         result[row] = _dot(vectors[row, first : first + len(query)], query) / UNIT
 
 
-@kernel
+@inner
 def _dot(codes: np.ndarray, vector: np.ndarray) -> np.float32:
     total = np.float32(0)
     for d in range(len(vector)):
@@ -132,14 +91,14 @@ def _dot(codes: np.ndarray, vector: np.ndarray) -> np.float32:
     return total
 
 
-@kernel
+@inner
 def _squash(value: np.float32) -> np.float32:
     """About sign(x) log2(1 + |x|), read off the float's bits."""
     size = np.float32(np.float32(np.float32(1) + abs(value)).view(np.int32) - 0x3F800000) * np.float32(2**-23)
     return np.copysign(size, value)
 
 
-@kernel
+@inner
 def _profile(item: np.ndarray, weight: np.ndarray, items: Items, vector: np.ndarray) -> None:
     """The direction of the sum of the basket's vectors, block by block."""
     vectors, traits, edges = items
@@ -157,7 +116,7 @@ def _profile(item: np.ndarray, weight: np.ndarray, items: Items, vector: np.ndar
             part[d] *= scale
 
 
-@kernel
+@inner
 def _step(graph: Graph, row: int, share: np.float32, channel: int, space: Desk, size: int, whole: int) -> int:
     """Add to the walks along one item's edges. Where the pool is not the `whole` catalogue, their ends join it."""
     start, item, weight = graph
@@ -174,7 +133,7 @@ def _step(graph: Graph, row: int, share: np.float32, channel: int, space: Desk, 
     return size
 
 
-@kernel
+@inner
 def _walk(item: np.ndarray, weight: np.ndarray, walk: Graph, ridge: Graph, space: Desk, whole: int) -> int:
     """Fill the desk's walks and pool, and give the size of the pool."""
     walks, _, pool, keys = space
@@ -198,10 +157,11 @@ def _walk(item: np.ndarray, weight: np.ndarray, walk: Graph, ridge: Graph, space
     return size
 
 
-@kernel
+@inner
 def _scan(
     cells: Cells,
     query: np.ndarray,
+    order: np.ndarray,
     listed: np.ndarray,
     allowed: np.ndarray,
     scan: int,
@@ -212,7 +172,6 @@ def _scan(
     """Add to the pool the best `count` of at least `scan` eligible items from the most promising cells."""
     _, marks, pool, keys = space
     start, member, codes, terms = cells.start, cells.member, cells.codes, cells.terms
-    order = np.empty(len(start) - 1, np.int64)
     for cell in range(len(order) - 1):
         order[cell] = key(_dot(cells.centres[cell, :-1], query) + cells.centres[cell, -1] / UNIT, cell)
     order[-1] = key(np.float32(np.inf), len(order) - 1)  # the items that came after the others were filed
@@ -232,7 +191,7 @@ def _scan(
     return size
 
 
-@kernel
+@inner
 def _guess(
     cells: Cells, query: np.ndarray, listed: np.ndarray, allowed: np.ndarray, weights: Weights, space: Desk, size: int
 ) -> int:
@@ -250,7 +209,7 @@ def _guess(
     return count
 
 
-@kernel
+@inner
 def _describe(
     rows: np.ndarray,
     basket: int,
@@ -265,7 +224,7 @@ def _describe(
     for n in range(len(rows)):
         row = rows[n]
         for channel in range(WALKS):
-            table[channel, n] = 0 if traits[row, NEW] else _squash(gains[channel] * walks[row, channel])
+            table[channel, n] = _squash(gains[channel] * walks[row, channel])
         for trait in range(TRAITS):
             table[WALKS + trait, n] = traits[row, trait]
         table[BASKET, n] = _squash(np.float32(basket))
@@ -275,7 +234,7 @@ def _describe(
                 table[COSINES + block * GATES + gate, n] = cosine * traits[row, gate]
 
 
-@kernel
+@inner
 def _blend(table: np.ndarray, weights: Weights, sums: np.ndarray) -> None:
     """Write the logits to `sums[0]`."""
     total, unit = sums[0], sums[1]

@@ -14,12 +14,14 @@ from fvtf.data.ids import series_of
 from fvtf.data.roles import spelled
 from fvtf.data.rows import Rows
 from fvtf.errors import ConfigError
+from fvtf.reach import Reach
+from fvtf.recommender.calibration import EPSILON
 from fvtf.recommender.scorer import CHUNK, Scorer
 from fvtf.recommender.trained import Trained
 
 Exclude = Literal["seen", "liked", "none"]
 By = Literal["relevance", "score"]
-SHORTLIST = 32  # the ranker scores so many items more than twice k
+DEPTHS, KEPT = (32, 512), 0.98  # bounds on the shortlist for a top ten, and the share of the ten that it should hold
 
 
 def top(
@@ -43,9 +45,22 @@ def top(
     context = neutral_context(scorer, {}) if context is None else context
     if by == "score":
         return _by_score(scorer, users, past, barred, listed & allowed, context, k)
-    items, reach = model.reach.shortlist(past, barred, (listed, allowed), min(SHORTLIST + 2 * k, len(listed)))
+    count = min(max(round(model.reach.depth * (max(k, 10) / 10) ** 0.5), 2 * k), len(listed))
+    items, logits = model.reach.shortlist(past, barred, (listed, allowed), count)
     scores = _scores(scorer, users, past, context, items)
-    return _best(items, scores, reach + model.reach.weight * np.log(np.where(items < 0, 1, scores)), k)
+    return _best(items, scores, _relevance(model.reach, logits, scores), k)
+
+
+def needed_depth(scorer: Scorer, reach: Reach, users: np.ndarray) -> int:
+    """How far down the shortlist these users' best ten lie: the more the ranker disagrees with reach, the further."""
+    past, listed = scorer.history.of(users), scorer.items["listed"]
+    items, logits = reach.shortlist(past, past, (listed, listed), min(DEPTHS[1], len(listed)))
+    order = np.argsort(np.where(items < 0, np.inf, -reach.promise(items, logits)), axis=1)
+    items, logits = np.take_along_axis(items, order, 1), np.take_along_axis(logits, order, 1)
+    scores = _scores(scorer, users, past, neutral_context(scorer, {}), items)
+    places = np.where(items < 0, -1, np.arange(items.shape[1]))
+    best = _best(places, scores, _relevance(reach, logits, scores), 10)[0]
+    return max(int(np.quantile(best, KEPT)) + 1, DEPTHS[0])
 
 
 def with_liked(scorer: Scorer, past: Past, liked: Sequence[Sequence[int] | np.ndarray]) -> Past:
@@ -85,6 +100,10 @@ def _scores(scorer: Scorer, users: np.ndarray, past: Past, context: Coded, items
         context = context.take(owner if len(context.codes) > 1 else np.zeros_like(owner))
         scores[present] = scorer.probabilities(Rows(users[owner], items[present], time, label, context), owner, past)
     return scores
+
+
+def _relevance(reach: Reach, logits: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    return logits + reach.weight * np.log(np.maximum(scores, EPSILON))
 
 
 def _best(items: np.ndarray, scores: np.ndarray, merit: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

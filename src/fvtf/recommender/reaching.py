@@ -5,11 +5,14 @@ from functools import partial
 
 import numpy as np
 
+from fvtf.data.entities import STRANGER
 from fvtf.data.rows import Rows
 from fvtf.reach import Reach
+from fvtf.recommender.ranking import needed_depth
 from fvtf.recommender.scorer import Scorer
 
 FIELD_WIDTH = 64
+PROBES = 47  # users on whom the length of the shortlist is chosen
 CLICKS_WEIGHT = 0.25  # without labels the ranker answers the question that reach does, so it counts for less
 
 
@@ -24,7 +27,9 @@ def fit_reach(scorer: Scorer, valid: Rows | None) -> Reach:
     described = items.with_content(partial(content_of, scorer), widths, len(scorer.items))
     reach = fitting.draft(past, held, described, plan, timed, ahead, seed)
     reach = replace(reach, weight=1.0 if scorer.schema.label else CLICKS_WEIGHT)
-    return fitting.refreshed(reach, past, plan, timed, seed, whole=scorer.config.effort == "best")
+    reach = fitting.refreshed(reach, past, plan, timed, seed, whole=scorer.config.effort == "best")
+    users = np.append(np.random.default_rng(seed).permutation(np.flatnonzero(past.counts))[:PROBES], STRANGER)
+    return replace(reach, depth=needed_depth(scorer, reach, users.astype(np.int32)))
 
 
 def refresh_reach(scorer: Scorer, reach: Reach) -> Reach:
