@@ -63,7 +63,8 @@ def test_a_user_is_judged_by_keyboard_alone(visit, server):
     expect(page.locator("#history img").first).to_be_visible()
     tab_to("#list .card")
     page.keyboard.press("Enter")
-    expect(page.locator(".score strong")).to_have_text(f"{best['score']:.0%}")
+    figure = page.locator(".score strong").inner_text()
+    assert float(figure.strip(">%")) == pytest.approx(100 * best["score"], abs=1)
     expect(page.locator(".effects").first.locator(".picture")).to_have_count(6)
     neighbour = server.client.post("/similar", json={"item": best["item"]}).json()["items"][0]["item"]
     expect(page.locator(".neighbours .card").first).to_have_attribute("data-item", neighbour)

@@ -121,4 +121,6 @@ def _shown(value: Any, column: Column) -> Any:
     if column.date:
         with suppress(OverflowError):
             return (date(1970, 1, 1) + timedelta(value)).isoformat()
-    return value[:SHOWN] if isinstance(value, str | list) else value
+    if isinstance(value, str | list) and len(value) > SHOWN:
+        return value[:SHOWN] + "…" if isinstance(value, str) else value[:SHOWN]
+    return value

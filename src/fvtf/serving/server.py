@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import torch
 import uvicorn
 
 from fvtf.console import say
@@ -16,6 +17,7 @@ from fvtf.errors import ConfigError
 from fvtf.recommender.api import Recommender, load
 from fvtf.serving.app import create_app
 from fvtf.serving.bodies import Recommend
+from fvtf.serving.calls import noting
 from fvtf.serving.lists import rank
 from fvtf.serving.monitoring import REFRESH_FAILURES
 from fvtf.serving.receiving import BoundedHead
@@ -32,7 +34,9 @@ def serve(
     with _bind(host, port, bool(token)) as listener:
         model = load(path, device=device, live=True)
         app = create_app(model, host, token)
-        _warm_up(model)
+        torch.set_num_threads(max(torch.get_num_threads() - 1, 1))  # its idle threads spin, and the loop needs a core
+        with noting():
+            _warm_up(model)
         gc.freeze()  # a full collection would walk all of PyTorch's objects, while requests wait
         with _explained(host, port):
             listener.listen(2048)

@@ -12,13 +12,17 @@ export function shown(value) {
 }
 
 /** A model that learned from clicks alone has scores that only compare, so they get no percent sign. */
-export const scoreText = (score, model) => (model.relative ? score.toFixed(2) : `${Math.round(score * 100)}%`);
+export function scoreText(score, model) {
+  if (model.relative) return score.toFixed(2);
+  return score >= 0.995 ? ">99%" : `${(score * 100).toFixed(score < 0.1 ? 1 : 0)}%`;
+}
 
-/** The item's picture, or else its name on a colour that follows from its id. */
+/** The item's picture, or else its name and first fields on a colour that follows from its id. */
 export function picture(card) {
   const hue = [...card.item].reduce((sum, letter) => (sum * 131 + letter.codePointAt(0) * 47) % 359, 7);
   const frame = h("span.picture", { "--hue": hue, "aria-hidden": "true" });
-  const lettered = () => fill(frame, h("span.lettered", {}, h("span", {}, nameOf(card))));
+  const hint = Object.values(card.fields).slice(0, 2).map(shown).join(" · ");
+  const lettered = () => fill(frame, h("span.lettered", {}, h("span", {}, nameOf(card)), h("small", {}, hint)));
   if (!card.picture) return lettered();
   thumbnail(card.item).then((src) => fill(frame, image(src)), lettered);
   return frame;

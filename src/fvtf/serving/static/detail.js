@@ -6,7 +6,6 @@ import { $, fill, h } from "./dom.js";
 
 const REASONS = 6;
 const NEIGHBOURS = 6;
-const KINDS = ["image", "text", "vector"]; // what an explanation gives as the value of such a field
 const MAX_FILE = 47e6; // in base64, the server's limit on a request
 
 $("close").onclick = () => $("detail").close();
@@ -46,13 +45,13 @@ async function reasons(item, view, score) {
   const why = await post("explain", { ...who, item: item.item });
   const [past, fields] = [await described(why.history.slice(0, REASONS)), why.fields.slice(0, REASONS)];
   const meaning = view.model.relative ? "relative score for" : "chance of a click or like by";
-  fill(score, h("strong", {}, scoreText(why.score, view.model)), ` ${meaning} ${who.user ?? "this visitor"}`);
+  fill(score, h("strong", {}, scoreText(why.score, view.model)), ` ${meaning} ${who.user === null ? "this visitor" : `user ${who.user}`}`);
 
   return [
     h("h3", {}, "Past items"),
     effects(past, (each) => [picture(each), nameOf(each), each.label ? "liked" : "passed over"]),
     h("h3", {}, "Fields"),
-    effects(fields, ({ name, value, side }) => [null, KINDS.includes(value) ? name : `${name}: ${shown(value)}`, side]),
+    effects(fields, ({ name, value, side }) => [null, value === null ? name : `${name}: ${shown(value)}`, side]),
     h("p.quiet.foot", {}, "How far each one moved the score, in log odds. Each list has its own scale."),
   ];
 }

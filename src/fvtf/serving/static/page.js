@@ -21,7 +21,7 @@ const showList = latest(
   (items) => {
     $("list").ariaBusy = false;
     const whom = state.user ?? (state.liked.length ? `someone who likes ${count(state.liked.length, "item")}` : "a new visitor");
-    fill($("list-title"), h("span", {}, "Recommended for "), h("bdi", {}, whom));
+    fill($("list-title"), h("span", {}, `Recommended for ${state.user === null ? "" : "user "}`), h("bdi", {}, whom));
     const meaning = view.model.relative ? "The model learned from clicks alone, so scores only compare items." : "The figure is the chance of a click or like.";
     fill($("list-note"), items.message ?? (items.length ? `${meaning} Open an item to see why.` : "There is nothing left that this user has not seen."));
     const scored = (item, n) => card(item, opening(item), { figure: scoreText(item.score, view.model), share: item.score, rank: n + 1 });
