@@ -10,7 +10,7 @@ from fvtf.data.splits import split
 from fvtf.experiments import fingerprints
 from fvtf.experiments.compare import compare, with_test
 from fvtf.metrics import auc
-from fvtf.recommender.fitting import fit_scorer, held_out_scores
+from fvtf.recommender.fitting import fit_scorer
 
 FAST = {"epochs": 1, "recipe": {"min_steps": 10}}
 
@@ -30,7 +30,16 @@ def test_ranks_models_by_the_test_events(data, tmp_path, capsys, read_page):
     each, parts = pl.read_csv(tmp_path / "runs.csv"), split(data, None, 3)
     scorer = fit_scorer(data, parts, Config(model="lr", seed=4, **FAST))[0]
     own = each.filter(model="lr")["auc"]
-    assert own[1] == pytest.approx(auc(parts.test["label"], held_out_scores(scorer, parts))) != own[0]
+    assert (
+        own[1]
+        == pytest.approx(
+            auc(
+                parts.test["label"],
+                scorer.probabilities(*scorer.gather(parts.test, parts.test if parts.kind == "time" else None)),
+            )
+        )
+        != own[0]
+    )
     assert results.filter(model="lr").select("auc", "auc_sd").row(0) == pytest.approx((own.mean(), own.std()))
     best, second = results.rows(named=True)
     assert second["gap_low"] < second["gap"] == pytest.approx(second["auc"] - best["auc"])

@@ -77,7 +77,8 @@ def test_an_update_takes_in_new_users_items_and_categories(model, log, tmp_path)
     fans = rest[:60].with_columns(item=pl.lit("new"), device=pl.lit("watch"), clicked=pl.lit(1, pl.Int64))
     newcomer = rest[60:90].with_columns(user=pl.lit("newcomer"))
     assert updated.update(pl.concat([rest, fans, newcomer])) == {"events": 1090, "users": 1, "items": 1}
-    assert updated.update(rest)["events"] == 0
+    updated.update(rest)
+    assert updated.info()["events"] == 10_090
     known = fans.select("user", "item", "device")
     assert scores(updated, known).mean() > scores(updated, known.with_columns(item=pl.lit("unknown"))).mean()
     updated.save(tmp_path / "model")

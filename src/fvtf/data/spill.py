@@ -94,7 +94,7 @@ def stack(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
 
 
 def grouped(owner: np.ndarray, columns: Sequence[np.ndarray], start: np.ndarray) -> Iterator[list[np.ndarray]]:
-    """For each of `spans(start)`, its rows of `owner` and of the columns, in their order: an external sort's first pass."""
+    """For each of `spans(start)`, its rows of `owner` and the columns, in their order, as in an external sort."""
     ends = [end for _, end in spans(start)]
     if len(ends) == 1:
         yield [owner, *columns]

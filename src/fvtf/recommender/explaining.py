@@ -22,7 +22,7 @@ MAX_ITEMS = 200  # the latest past items, each of which is left out in turn
 
 
 def explain(scorer: Scorer, user: Any, item: Any, liked: Sequence[Any], context: Mapping[str, Any]) -> dict[str, Any]:
-    """An effect is the score's log odds less those without the thing. Effects overlap, and need not sum to the score."""
+    """An effect is the score's log odds less those without the thing. Effects overlap, so they need not add up."""
     user_id, item_ids = None if user is None else as_ids([user])[0], as_ids([item, *liked])
     users, items = scorer.users.rows([user_id]), scorer.items.rows(item_ids)
     if (items == STRANGER).any():
@@ -82,7 +82,10 @@ def _side_effects(scorer: Scorer, side: Entity, row: Rows, past: Past) -> list[d
     if side == "item":  # each copy is still the item that the user may have met
         same = pasts.item == variants[0]
         pasts = Past.of(pasts.owner, np.where(same, variants[pasts.owner], pasts.item), *pasts[2:], count)
-    values = [*(record[name].to_list()[0] for name in names), *(each.kind for each in used)]
+    values = [
+        *(record[name].to_list()[0] for name in names),
+        *(record[m.name][0] if m.kind == "text" else None for m in used),
+    ]
     columns = zip(
         [*names, *(each.name for each in used)], values, _effects(copy, rows, np.arange(count), pasts), strict=True
     )

@@ -54,7 +54,9 @@ def fit(data: Dataset, config: Config, run: Run | None = None) -> Trained:
     if parts.kind:
         report["test"] = _measured(scorer, _held_out(scorer, parts.test, parts.kind == "time"))
         scorer.history.add(scorer.code(parts.test), repeats=True)
+        say("Taking in the validation and test events.")
         updating.learn(scorer, pl.concat([parts.valid, parts.test]))
+    say("Learning what each user would come to at all, for lists.")
     reach = fit_reach(scorer, None if parts.kind else scorer.code(parts.valid))
     report["seconds"] = time.perf_counter() - started
     _tell(scorer, report)
@@ -66,11 +68,6 @@ def fit_scorer(data: Dataset, parts: Parts, config: Config) -> tuple[Scorer, loo
     return _fit(data, parts, config, None)[:2]
 
 
-def held_out_scores(scorer: Scorer, parts: Parts) -> np.ndarray:
-    """Of the test events. After a split by time each also sees the test events before it, as it would in use."""
-    return scorer.probabilities(*scorer.gather(parts.test, parts.test if parts.kind == "time" else None))
-
-
 def _fit(data: Dataset, parts: Parts, config: Config, run: Run | None) -> Fitted:
     recipe, random = recipe_of(config), np.random.default_rng(config.seed)
     scorer = tables.untrained(data, parts.train, config)
@@ -79,7 +76,7 @@ def _fit(data: Dataset, parts: Parts, config: Config, run: Run | None) -> Fitted
     scorer.history.add(train, repeats=True)
     learner = None
     if network_class(config.model).uses_signals:
-        say("Fitting a belief to each user and item.")
+        say("Fitting a belief to each user and item. The first run on a machine also compiles this step.")
         lesson = lessons.lesson_of(scorer, train, lessons.MAX_ROWS[config.effort], random)
         learner, until = lessons.learner_of(scorer, random), scorer.history.last_time
         options = {"timed": bool(data.schema.time), "labelled": bool(data.schema.label)}
@@ -135,8 +132,8 @@ def _measured(scorer: Scorer, examples: Examples) -> dict[str, Any]:
 
 def _tell(scorer: Scorer, report: dict[str, Any]) -> None:
     if "test" in report:
-        earlier = ", each seeing the events before it" if report["split"] == "time" else ""
-        say(f"\nOn the test events{earlier}, before a last short pass took in the validation and test events:")
+        earlier = " Each saw only the events before it." if report["split"] == "time" else ""
+        say(f"\nOn the test events, measured before the last pass took them in.{earlier}")
     else:
         say("\nOn the validation events, which also steered stopping and calibration:")
     say(describe(report.get("test", report["valid"])))

@@ -5,6 +5,7 @@ import polars as pl
 
 from fvtf.console import say
 from fvtf.data.entities import STRANGER
+from fvtf.data.fields import Coded
 from fvtf.data.reading import read_events, typed_events
 from fvtf.data.rows import Rows
 from fvtf.data.tables import Source, name_of, read_table
@@ -20,6 +21,7 @@ def predict(scorer: Scorer, pairs: Source, history: Source | None, encoding: str
     events = typed_events(table, scorer.schema, where, labelled=False)
     rows, owner, past = scorer.gather(events, read_history(scorer, history, encoding))
     count_strangers(rows)
+    count_unseen(scorer, rows.context)
     mine = workers.my_part(len(rows))
     scores = pl.Series(
         "score", np.concatenate(workers.collect(scorer.probabilities(rows.take(mine), owner[mine], past)))
@@ -37,3 +39,9 @@ def count_strangers(rows: Rows) -> None:
         say(
             f"Of {len(rows):,} rows, {users:,} have an unknown user and {items:,} an unknown item, scored as strangers."
         )
+
+
+def count_unseen(scorer: Scorer, context: Coded) -> None:
+    for field in scorer.vocabulary.of("context"):
+        if field.kind != "numeric" and (count := np.count_nonzero(context.codes == field.other)):
+            say(f"Values of {field.name!r} that training met once or never, and that count as unknown: {count:,}.")

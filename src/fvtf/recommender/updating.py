@@ -11,6 +11,7 @@ from fvtf.console import say
 from fvtf.data import spill
 from fvtf.data.entities import STRANGER
 from fvtf.data.reading import read_events
+from fvtf.data.schema import ROLES
 from fvtf.data.tables import Source
 from fvtf.nn.fields import FieldEmbedding
 from fvtf.recommender import lessons, tables
@@ -25,10 +26,13 @@ def update(model: Trained, source: Source | None, encoding: str | None) -> dict[
     started, scorer = time.perf_counter(), model.scorer
     parts, sizes = list(model.untrained), (len(scorer.users), len(scorer.items))
     if source is not None:
-        parts.append(_take_in(scorer, read_events(source, scorer.schema, labelled=True, encoding=encoding)))
-    events = sum(map(len, parts))
-    if events:
-        learn(scorer, pl.concat(parts, how="diagonal"))
+        parts.append(read_events(source, scorer.schema, labelled=True, encoding=encoding))
+        _take_in(scorer, parts[-1])
+    table = pl.concat(parts, how="diagonal_relaxed") if parts else pl.DataFrame()
+    if len(parts) > 1 and scorer.schema.time:  # an event may have been added, and now be given too
+        table = table.unique(ROLES, maintain_order=True)
+    if events := len(table):
+        learn(scorer, table)
         model.reach = refresh_reach(scorer, model.reach)
     model.untrained.clear()
     result = {"events": events, "users": len(scorer.users) - sizes[0], "items": len(scorer.items) - sizes[1]}
@@ -64,20 +68,13 @@ def learn(scorer: Scorer, events: pl.DataFrame) -> None:
 _DTYPES = {"numeric": pl.Float64, "categorical": pl.String, "multi": pl.List(pl.String)}
 
 
-def _take_in(scorer: Scorer, events: pl.DataFrame) -> pl.DataFrame:
-    """Add the events to the history, and give those that were new to it."""
+def _take_in(scorer: Scorer, events: pl.DataFrame) -> None:
+    """Add the events to the history. With times, one that it holds already counts once."""
     for side in tables.SIDES:
         ids = events[side].unique().sort()
         if len(new := ids.filter(scorer.side(side).rows(ids) == STRANGER)):
             scorer.put(side, new.to_frame())
-    rows = scorer.code(events)
-    if scorer.schema.time:
-        fresh = ~scorer.history.holds(rows)
-        if not fresh.all():
-            say(f"{(~fresh).sum():,} of the events are known already, and count once.")
-        events, rows = events.filter(fresh), rows.take(fresh)
-    scorer.history.add(rows, repeats=True)
-    return events
+    scorer.history.add(scorer.code(events), repeats=not scorer.schema.time)
 
 
 def _grow(scorer: Scorer, events: pl.DataFrame) -> None:

@@ -17,7 +17,7 @@ from fvtf.data.rows import Rows
 from fvtf.taste.beliefs import Sources, Taste, sketches
 from fvtf.taste.factors import Expectation, Plan, Side, converge
 from fvtf.taste.features import Layout
-from fvtf.taste.kernels import F
+from fvtf.taste.kernels import PAIRS, F
 from fvtf.taste.pairs import Edges, Pairs
 from fvtf.taste.priors import Prior
 
@@ -67,10 +67,9 @@ class Learner:
         return taste, taste.standardised(signals)
 
     def update(self, taste: Taste, lesson: Lesson, new: Rows, until: int) -> np.ndarray:
-        """Refit the users and items of the `new` rows, from where they stand, and give the lesson's signals."""
+        """Refit the users and items whose pairs have changed, from where they stand, and give the lesson's signals."""
         users, items = self._sides(taste.prior_variances)
-        counts = spill.counts(new.user, len(self.users)), spill.counts(new.item, len(self.items))
-        which = np.flatnonzero(counts[0]), np.flatnonzero(counts[1])
+        which = _changed(users, new.user), _changed(items, new.item)
         users.resume()
         items.resume()
         for _ in range(UPDATE_SWEEPS - 1):
@@ -128,3 +127,11 @@ class Learner:
 
     def _walk(self, taste: Taste, lesson: Lesson, sources: Sources) -> np.ndarray:
         return taste.walk(self.users, self.items, lesson.rows, lesson.owner, lesson.past, lesson.hidden, sources)
+
+
+def _changed(side: Side, named: np.ndarray) -> np.ndarray:
+    """Those that are named, and those with other pairs than they were fitted to, such as the validation events'."""
+    counts = side.edges.counts
+    return np.flatnonzero(
+        (counts > 0) & ((spill.counts(named, len(counts)) > 0) | (counts != side.entities["belief"][:, PAIRS]))
+    )
