@@ -74,12 +74,15 @@ def test_explains_its_own_score(model):
 def test_an_update_takes_in_new_users_items_and_categories(model, log, tmp_path):
     model.save(tmp_path / "model")
     updated, rest = fvtf.load(tmp_path / "model"), log[2]
-    fans = rest[:60].with_columns(item=pl.lit("new"), device=pl.lit("watch"), clicked=pl.lit(1, pl.Int64))
+    hit, flop = (
+        rest[:60].with_columns(item=pl.lit(name), device=pl.lit("watch"), clicked=pl.lit(label, pl.Int64))
+        for name, label in (("hit", 1), ("flop", 0))
+    )
     newcomer = rest[60:90].with_columns(user=pl.lit("newcomer"))
-    assert updated.update(pl.concat([rest, fans, newcomer])) == {"events": 1090, "users": 1, "items": 1}
-    updated.update(rest)
-    assert updated.info()["events"] == 10_090
-    known = fans.select("user", "item", "device")
-    assert scores(updated, known).mean() > scores(updated, known.with_columns(item=pl.lit("unknown"))).mean()
+    assert updated.update(pl.concat([rest, hit, flop, newcomer])) == {"events": 1150, "users": 1, "items": 2}
+    updated.update(rest[:100])
+    assert updated.info()["events"] == 10_150
+    known = rest[100:200].select("user", item=pl.lit("hit"), device=pl.lit("watch"))
+    assert scores(updated, known).mean() > scores(updated, known.with_columns(item=pl.lit("flop"))).mean()
     updated.save(tmp_path / "model")
     assert (scores(fvtf.load(tmp_path / "model"), known) == scores(updated, known)).all()
