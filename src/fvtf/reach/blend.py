@@ -8,8 +8,8 @@ from torch import nn
 from torch.nn import functional
 
 from fvtf.config import Recipe
-from fvtf.reach.items import GATES, NEW, ONE, POPULAR
 from fvtf.reach.desk import COSINES, FAR, NEAR, WALKS, Weights
+from fvtf.reach.items import GATES, NEW, ONE, POPULAR
 from fvtf.training.adam import Adam
 
 UNITS = 24
@@ -21,18 +21,19 @@ PULL = 10.0  # towards the first guess, against the loss summed over all targets
 
 
 class Lessons(NamedTuple):
-    """For each of U users, P targets followed by N other items. They meet in two contests: of all, and of close ones."""
+    """For each of U users, P targets followed by N other items. There are two contests: of all, and of close ones."""
 
     features: np.ndarray  # [U, features, P + N]
     targets: np.ndarray  # [U, 2, P]: the weight of each, 0 for padding
-    offsets: np.ndarray  # [U, 2, N]: the log of the number of items that this one stands for, or far below 0
+    offsets: np.ndarray  # [U, 2, P + N]: the log of the number of items that this one stands for, or far below 0
 
 
 def first_guess(blocks: int, gains: np.ndarray) -> Weights:
     """Popular items, near in the graph and alike in every block. It stands where there is nothing to learn from."""
     linear = np.zeros(COSINES + blocks * GATES, np.float32)
     linear[[NEAR, FAR, WALKS + POPULAR, WALKS + NEW]] = 0.3, 0.1, 0.5, 0.5
-    linear[COSINES + ONE :: GATES] = linear[COSINES + NEW :: GATES] = 1
+    linear[COSINES + ONE :: GATES] = linear[COSINES + NEW :: GATES] = 2
+    linear[COSINES + NEW] = 0
     return Weights(linear, linear, np.zeros((0, len(linear)), np.float32), np.zeros(0, np.float32), gains)
 
 
@@ -57,8 +58,8 @@ def learn(lessons: Lessons, guess: Weights, steps: int, random: np.random.Genera
             rows = torch.from_numpy(random.integers(len(targets), size=BATCH))
             sums = lines() @ features[rows].transpose(0, 1).flatten(1)
             logits = torch.stack([sums[0], sums[1] + free[1] @ sums[2:].relu()]).view(2, BATCH, 1, -1)
-            met, drawn = logits.tensor_split([targets.shape[2]], dim=3)
-            losses = functional.softplus((drawn + offsets[rows]).logsumexp(dim=3, keepdim=True) - met)
+            met, drawn = (logits + offsets[rows]).tensor_split([targets.shape[2]], dim=3)
+            losses = functional.softplus(drawn.logsumexp(dim=3, keepdim=True) - met)
             loss = (losses * targets[rows] * torch.tensor([[1], [TOP]])).sum() * len(targets) / BATCH
             ((loss + PULL * (free[0].square().sum() + free[1].square().sum())) / total).backward()
             adam.step(RATE * min(1, 2 * (1 - step / steps)))

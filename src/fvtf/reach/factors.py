@@ -10,6 +10,8 @@ from fvtf.reach.keys import kernel
 
 WIDTH = 128
 HEAD = 30_000  # the directions are found among so many popular items, and the others are folded in
+# Columns and rows of the matrix are divided by these powers of their sums, and the factors carry this power of the
+# singular values.
 ITEM_POWER, USER_POWER, VALUE_POWER = 0.5, 0.5, 1
 
 

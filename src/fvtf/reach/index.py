@@ -12,7 +12,7 @@ from fvtf.reach.items import CHUNK, UNIT, Items, as_new, with_room
 WIDTH = 128
 SCAN = 30_000  # items that a request looks at. A catalogue of up to this size is scanned whole.
 SAMPLE = 8192  # items from which the directions of the codes are found
-PER_CELL, ROUNDS = 40, 6  # for k-means
+PER_CELL, ROUNDS = 32, 5  # for k-means
 
 
 class Cells(NamedTuple):
@@ -47,7 +47,7 @@ def build(items: Items, linear: Linear, random: np.random.Generator) -> Cells:
     vectors = linear.vectors(as_new(sample, every[::8]), every)  # items that are added later need their directions too
     basis = np.ascontiguousarray(np.linalg.eigh(vectors.T @ vectors)[1][:, ::-1][:, :WIDTH].T)
     codes, terms = _coded(items, linear, basis, np.arange(count))
-    centres = _centres(codes, terms, int(count**0.5) * 2 if count > SCAN else 1, random)
+    centres = _centres(codes, terms, int(count**0.5) if count > SCAN else 1, random)
     member = np.arange(count, dtype=np.uint32)
     start = np.array([0, count])
     return _filed(Cells(basis, centres, start, member, member, _nearest(codes, terms, centres), codes, terms))

@@ -5,12 +5,13 @@ import numpy as np
 from fvtf.data.history import Past
 from fvtf.data.rows import Rows
 from fvtf.reach.blend import Lessons
+from fvtf.reach.desk import BASKET, COSINES, WALKS
+from fvtf.reach.index import SCAN
 from fvtf.reach.items import GATES, NEW_TRAITS, ONE, POPULAR
 from fvtf.reach.model import Reach
-from fvtf.reach.desk import BASKET, COSINES, WALKS
 
 SHARE = 0.1  # of the events are held out
-TARGETS, CLOSE, DRAWN = 12, 64, 52  # for each user
+TARGETS, CLOSE, NEXT, DRAWN = 12, 64, 64, 52  # for each user
 SKIP = -1e4  # an offset that takes an item out of a contest
 DRAW_POWER = 0.75  # of an item's popularity, by which it is drawn
 NEW_SHARE = 0.1  # of the items pass for new, others for each user
@@ -63,24 +64,39 @@ def lessons(
     wanted, targets = _targets(past, held & ~_among(pairs, np.sort(pairs[~held])), pairs, reach.unliked, random)
     if not targets.any():
         return None
-    given, every = past.where(~held), np.ones(reach.size, bool)
+    given = past.where(~held)
     length = np.where(random.random(len(owners)) < SHORTENED, random.integers(SHORT, size=len(owners)), len(pairs))
     asked = given.where(np.arange(len(given.item)) >= (given.start[1:] - length)[given.owner])
-    close = reach.shortlist(asked, given, (every, every), CLOSE, CLOSE)[0].clip(0)
+    items, offsets, close = _with_rivals(reach, asked, given, wanted, random)
+    met = (items == 0) | _among(np.arange(len(owners))[:, None] * reach.size + items, np.sort(pairs))
+    offsets[:, TARGETS:][met[:, TARGETS:]] = SKIP
+    features, new = reach.score(asked, items)[1], random.random(items.shape) < NEW_SHARE
+    _pass_for_new(features, new)
+    close &= ~new  # an item was found close by its events, so in that contest it cannot pass for new
+    targets = np.stack([targets, targets * close[:, :TARGETS]], axis=1)
+    return Lessons(features, targets, np.stack([offsets, np.where(close, offsets, SKIP)], axis=1))
+
+
+def _with_rivals(
+    reach: Reach, asked: Past, barred: Past, wanted: np.ndarray, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`wanted` and items that stand for the catalogue; the log of how many each stands for; whether it is close.
+
+    The rivals are the CLOSE best, some of the next best, which a large catalogue's draws would miss, and the draws.
+    A wanted item counts as if it had been drawn too, or items that are seldom drawn would seem sure to be wanted.
+    """
+    every, more = np.ones(reach.size, bool), min(reach.size // 250, 2000) if reach.size > SCAN else 0
+    found, logits = reach.shortlist(asked, barred, (every, every), CLOSE + more, CLOSE + more)
+    found = np.take_along_axis(found, np.argsort(np.where(found < 0, np.inf, -logits), axis=1), 1).clip(0)
+    places = CLOSE + random.integers(max(more, 1), size=(asked.owners, NEXT if more else 0))
     chance = np.exp(DRAW_POWER * reach.items.traits[:, POPULAR].astype(np.float64))
     chance /= chance.sum()
-    drawn = random.choice(reach.size, (len(owners), DRAWN), p=chance)
-
-    base, others = np.arange(len(owners))[:, None] * reach.size, np.hstack([close, drawn])
-    near, is_drawn = np.sort(base + close, axis=None), np.arange(CLOSE + DRAWN) >= CLOSE
-    skip = (others == 0) | _among(base + others, np.sort(pairs)) | (is_drawn & _among(base + others, near))
-    offsets = np.where(skip, SKIP, is_drawn * -np.log(DRAWN * chance[others])).astype(np.float32)
-    new = random.random((len(owners), TARGETS + CLOSE + DRAWN)) < NEW_SHARE
-    features = reach.score(asked, np.hstack([wanted, others]))[1]
-    _pass_for_new(features, new)
-    # An item was found close by its events, so it cannot also pass for new in the contest of close items.
-    targets = np.stack([targets, targets * (_among(base + wanted, near) & ~new[:, :TARGETS])], axis=1)
-    return Lessons(features, targets, np.stack([offsets, np.where(is_drawn | new[:, TARGETS:], SKIP, offsets)], axis=1))
+    drawn = random.choice(reach.size, (asked.owners, DRAWN), p=chance)
+    items = np.hstack([wanted, found[:, :CLOSE], np.take_along_axis(found, places, 1), drawn])
+    base = np.arange(asked.owners)[:, None] * reach.size
+    close, near = (_among(base + items, np.sort(base + part, axis=None)) for part in (found[:, :CLOSE], found))
+    expected = DRAWN * chance[items] + np.where(close, 1, near * NEXT / max(more, 1))
+    return items, -np.log(expected, dtype=np.float32), close
 
 
 def _targets(

@@ -16,7 +16,7 @@ from fvtf.reach.items import GATES, LIKED, NEW_TRAITS, TRAITS, Items, quantised,
 from fvtf.reach.search import search
 
 PARTS = {"walk": Graph, "ridge": Graph, "items": Items, "weights": Weights, "cells": Cells}
-CANDIDATES = 128  # more than twice the shortlist are blended
+CANDIDATES = 128  # more than twice the shortlist are blended, and as many again in a large catalogue
 
 
 @dataclass
@@ -55,7 +55,8 @@ class Reach:
         `pool` is the number of candidates to blend, if not the usual one.
         """
         found = np.full((past.owners, count), -1, np.int32)
-        return found, self._search(past, barred, masks, found, index.SCAN, pool or CANDIDATES + 2 * count)[0]
+        usual = 2 * count + CANDIDATES * (2 if self.size > index.SCAN else 1)
+        return found, self._search(past, barred, masks, found, index.SCAN, pool or usual)[0]
 
     def promise(self, items: np.ndarray, logits: np.ndarray) -> np.ndarray:
         """What a shortlist is chosen by: the logit, with the item's share of likes in place of the ranker."""

@@ -5,16 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from fvtf.data import spill
 from fvtf.data.entities import STRANGER
-from fvtf.data.history import Past
 from fvtf.data.rows import Rows
 from fvtf.reach import Reach
 from fvtf.recommender.ranking import needed_depth
 from fvtf.recommender.scorer import Scorer
 
 FIELD_WIDTH = 64
-MAX_EVENTS = 10_000_000  # of a longer log reach learns from a sample of the users, which bounds its memory
 PROBES = 47  # users on whom the length of the shortlist is chosen
 CLICKS_WEIGHT = 0.25  # without labels the ranker answers the question that reach does, so it counts for less
 
@@ -23,7 +20,7 @@ def fit_reach(scorer: Scorer, valid: Rows | None) -> Reach:
     """`valid` are the user's own validation events, which the history holds too."""
     from fvtf.reach import fitting, items, lessons  # fitting is no part of loading a model
 
-    past, plan, seed = _past(scorer), fitting.PLANS[scorer.config.effort], scorer.config.seed
+    past, plan, seed = scorer.history.whole(len(scorer.users)), fitting.PLANS[scorer.config.effort], scorer.config.seed
     timed = bool(scorer.schema.time)
     held, ahead = lessons.hold_out(past, valid, timed, plan.users, seed)
     widths = [span.stop - span.start for span in scorer.content["item"].spans] + [FIELD_WIDTH] * bool(_slots(scorer))
@@ -43,7 +40,7 @@ def refresh_reach(scorer: Scorer, reach: Reach) -> Reach:
     described = items.with_content(partial(content_of, scorer), widths, len(scorer.items))  # fields have new codes
     described.vectors[: reach.size, : reach.items.edges[1]] = reach.items.vectors[: reach.size, : reach.items.edges[1]]
     described.traits[: reach.size] = reach.items.traits[: reach.size]
-    past, plan = _past(scorer), fitting.PLANS[scorer.config.effort]
+    past, plan = scorer.history.whole(len(scorer.users)), fitting.PLANS[scorer.config.effort]
     reach = replace(reach, items=described, size=len(scorer.items))
     return fitting.refreshed(reach, past, plan, bool(scorer.schema.time), scorer.config.seed)
 
@@ -69,16 +66,6 @@ def content_of(scorer: Scorer, rows: np.ndarray) -> np.ndarray:
         mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(factor)
     bits = np.unpackbits((mixed ^ (mixed >> np.uint64(31))).view(np.uint8).reshape(*codes.shape, 8), axis=2)
     return np.hstack([content, np.einsum("ns,nsd->nd", weights, bits.view(np.int8) * np.int8(2) - np.int8(1))])
-
-
-def _past(scorer: Scorer) -> Past:
-    """By the users' rows. Those outside the sample have no events."""
-    past = scorer.history.whole(len(scorer.users))
-    if len(past.item) <= MAX_EVENTS:
-        return past
-    chosen = np.random.default_rng(scorer.config.seed).random(past.owners) < MAX_EVENTS / len(past.item)
-    parts = ((past.span(*span), chosen[slice(*span)]) for span in spill.spans(past.start))
-    return Past.concat([part.where(some[part.owner]) for part, some in parts])
 
 
 def _slots(scorer: Scorer) -> list[tuple[int, int]]:
