@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn.functional import leaky_relu
 
-from fvtf.nn.attention import VisualPreference
+from fvtf.nn.attention import Attention, VisualPreference
 from fvtf.nn.fields import FieldEmbedding, Fields
 from fvtf.nn.fusion import Fusion
 from fvtf.nn.interactions import CompressedInteractions, HigherOrders, InteractingLayer, pairwise_products
@@ -72,6 +72,14 @@ def test_compressed_interactions(x, maps):
         below = torch.einsum("hij,bid,bjd->bhd", layer.weight.unflatten(1, (-1, M)), below, x)
         sums.append(below.sum(2))
     assert_same_values_and_gradients(cin(x), torch.cat(sums, 1), [x, *cin.parameters()])
+
+
+def test_attention_to_other_tokens(x):
+    layer, asking = Attention(WIDTH, 5, heads=3).double(), x[:, :2].sin()
+    projected = layer.query(asking), layer.key(x), layer.value(x)
+    parts = (part.unflatten(2, (3, 5)).transpose(1, 2) for part in projected)
+    literal = torch.nn.functional.scaled_dot_product_attention(*parts).transpose(1, 2).flatten(2)
+    assert_same_values_and_gradients(layer(x[:, :2].sin(), x), literal, [x, *layer.parameters()])
 
 
 def test_interacting_layer(x):

@@ -36,7 +36,7 @@ def auc_on(network, examples):
 
 @pytest.fixture(scope="module", params=NAMES)
 def network(request, log):
-    return trained(log.take(slice(3000)), request.param, {"epochs": 2, "min_steps": 20})
+    return trained(log.take(slice(3000)), request.param, {"epochs": 2, "min_steps": 30})
 
 
 def test_finds_the_planted_signal(network, log):
@@ -46,6 +46,14 @@ def test_finds_the_planted_signal(network, log):
 def test_a_row_scores_the_same_alone(network, log):
     alone = [logits(network, log.take(slice(row, row + 1)).examples, CPU)[0] for row in range(12)]
     np.testing.assert_allclose(alone, logits(network, log.examples, CPU)[:12], atol=1e-5)
+
+
+def test_a_training_batch_with_repeated_items_gives_the_same_logits(make_log):
+    log = make_log(900, items=3000)
+    network, staged = log.build("fvtf").eval(), log.examples.staged(CPU, torch.float64)
+    plain, rounded = (examples.batch(slice(None), CPU) for examples in (log.examples, staged))
+    assert rounded.targets > plain.targets and rounded.targets % 32 == len(rounded.pictures) % 32 == 0
+    torch.testing.assert_close(network(rounded._replace(pictures=rounded.pictures.float())), network(plain))
 
 
 def test_only_embedding_tables_depend_on_the_vocabulary(network, log):

@@ -39,6 +39,7 @@ SWEEPS: dict[str, tuple[Any, ...]] = {
 PAPERS = {"fusion": "bitwise", "layers": 4, "dimension": 32, "heads": 2}  # and the defaults of fvtf
 NO_PICTURES, RANDOM_VECTORS = "without pictures", "random vectors for pictures"
 SHORT_EPOCHS = 2  # of every variant of fvtf
+MORE_SEEDS = 3  # for the shortened fvtf, whose spread the single runs borrow
 QUICK_EVENTS = 40_000
 TIMED_BATCH = 4096
 TIMES = "epoch-times.json"
@@ -72,7 +73,7 @@ def read(folder: str | Path, images: str | Path | None, quick: bool) -> Dataset:
 
 
 class Experiments:
-    """A variant of fvtf runs once. Its spread over seeds is taken to be that of fvtf, which runs `seeds` + 1 times."""
+    """A model runs `seeds` times and a variant of fvtf once. A single run takes its spread from the shortened fvtf."""
 
     def __init__(self, data: Dataset, out: Path, seeds: int, device: str) -> None:
         self.out, self.seeds, self.device = out, seeds, device
@@ -86,8 +87,8 @@ class Experiments:
         }
 
     def run(self) -> Results:
-        models = {name: self.model(name, "random", self.seeds) for name in MODELS}
         short = self.variant("fvtf", "random", None)
+        models = {name: self.model(name, "random", short) for name in MODELS}
         sweeps = {
             setting: {value: self.swept(setting, value, short) for value in values}
             for setting, values in SWEEPS.items()
@@ -99,17 +100,17 @@ class Experiments:
         ]
         fvtf = self.variant("fvtf", "cold", None)
         cold = [fvtf, *self.picture_controls("cold", fvtf)]
-        cold += [self.model(name, "cold", self.seeds) for name in ("deepfm", "vbpr", "dicm", PLUS)]
-        models[PLUS] = self.model(PLUS, "random", self.seeds)
+        cold += [self.model(name, "cold", fvtf) for name in ("deepfm", "vbpr", "dicm", PLUS)]
+        models[PLUS] = self.model(PLUS, "random", short)
         return Results(models, short, sweeps, _named(ablations), _named(cold), *self.epoch_times())
 
-    def model(self, name: str, kind: str, seeds: int) -> Arm:
+    def model(self, name: str, kind: str, like: Arm) -> Arm:
         bench = self.benches[kind, "files" if name == PLUS else "posters"]  # it has an encoder of its own
-        return Arm(name, bench.runs(f"{name}, {kind} split", self.config(name), range(seeds)))
+        return Arm(name, bench.runs(f"{name}, {kind} split", self.config(name), range(self.seeds)), like)
 
     def variant(self, name: str, kind: str, like: Arm | None, pictures: str = "posters", **settings: Any) -> Arm:
         config = self.config("fvtf", epochs=SHORT_EPOCHS, **settings)
-        seeds = range(1 if like else self.seeds + 1)
+        seeds = range(1 if like else self.seeds + MORE_SEEDS)
         return Arm(name, self.benches[kind, pictures].runs(f"{name}, {kind} split, shortened", config, seeds), like)
 
     def swept(self, setting: str, value: Any, short: Arm) -> Arm:

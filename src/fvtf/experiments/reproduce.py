@@ -77,8 +77,9 @@ def _measured(results: paper.Results, seeds: int) -> Iterator[tuple[Section, Rec
     note = f"Each with its own recipe, on one random split. Seeds: {seeds}. {paper.PLUS} is not in the paper."
     yield section("Models", note, ranked, results.models["fvtf"])
     note = (
-        f"This and the following variants of fvtf train for {paper.SHORT_EPOCHS} epochs. Each runs once, and is "
-        f"taken to vary over seeds as fvtf does, which runs {seeds + 1} times."
+        f"From here on, fvtf and its variants train for {paper.SHORT_EPOCHS} epochs: fvtf "
+        f"{seeds + paper.MORE_SEEDS} times, and each variant once. Any single run in this report is taken to vary "
+        "over seeds as the shortened fvtf does on the same split."
     )
     for setting, arms in results.sweeps.items():
         named = {f"{value} (fvtf)" if arm is results.short else str(value): arm for value, arm in arms.items()}
