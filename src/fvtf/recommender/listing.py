@@ -129,7 +129,10 @@ def _ids(scorer: Scorer, side: Entity, given: Any, encoding: str | None) -> list
 
 def _listed(ids: Any) -> list[str]:
     ids = ids.to_pylist() if hasattr(ids, "to_pylist") else ids
-    return [] if isinstance(ids, tuple) and not ids else as_ids(ids if isinstance(ids, Iterable) else [ids])
+    ids = ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+    if isinstance(ids, list | tuple) and all(type(each) is str and each and each == each.strip() for each in ids):
+        return list(ids)  # as a request has them; reading a column would cost as much as ranking
+    return as_ids(ids)
 
 
 def _count_unknown(ids: list[str], rows: np.ndarray, what: str) -> None:
