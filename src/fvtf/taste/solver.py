@@ -4,9 +4,10 @@ import numpy as np
 
 from fvtf.taste.kernels import F, Lanes, absorb, diagonal, evidence, kernel, project, set_diagonal
 from fvtf.taste.pairs import Edges
-from fvtf.taste.simd import load, put, store, total, zeros
+from fvtf.taste.simd import load, prefetch, put, store, total, zeros
 
 MAX_STEP = 1.5  # in logits
+AHEAD = 12  # edges. The other side of a large log is not in the processor's cache.
 
 
 @kernel
@@ -38,7 +39,9 @@ def solve(
         partner = put(x, 0, 1)  # the entity as the other side sees it
         gradient, blur, square = zeros(lanes), zeros(lanes), zeros(lanes)
         for n in range(count):
-            other = edges.other[first + n]
+            other, soon = edges.other[first + n], edges.other[min(first + n + AHEAD, len(edges.other) - 1)]
+            prefetch(other_mean, soon)
+            prefetch(other_variance, soon)
             y, their_variance = load(other_mean, other, lanes), load(other_variance, other, lanes)
             phi = put(y, 0, 1)
             own, theirs = total(phi * phi * own_variance), total(partner * partner * their_variance)
