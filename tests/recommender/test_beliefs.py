@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fvtf.data.fields import Coded
+from fvtf.taste.ensemble import joined
 from fvtf.taste.features import Features
 from fvtf.taste.kernels import aligned
 from fvtf.taste.pairs import Pairs
@@ -65,3 +66,11 @@ def test_a_prior_learns_from_signal_and_cannot_memorise_noise():
     assert abs(np.corrcoef(expected[:, 0] - truth[:, 0], error[:, 0])[0, 1]) < 0.15
     assert np.abs(prior.dense[60:]).max() < 0.1 * prior.dense[0, 0]
     assert not prior.table[200:].any()
+
+
+def test_joined_fits_give_the_mean_of_their_logits():
+    def logit(user, item):
+        return user[0] + item[0] + user[1:] @ item[1:]
+
+    users, items = np.random.default_rng(0).normal(size=(2, 2, K))
+    assert logit(joined(users, K), joined(items, K)) == pytest.approx(np.mean(list(map(logit, users, items))))

@@ -47,7 +47,7 @@ def modality_worth(scorer: Scorer, learner: Learner, valid: Examples) -> list[di
             whole = measures(stranger[:, :width], valid.signals)
         blanked = valid.signals.copy()
         blanked[:, COMMON + 4 * number : COMMON + 4 * number + 4] = 0
-        without = measures(learner.expectations["item"](number)[1][rows.item], blanked)
+        without = measures(learner.items_without(number)[rows.item], blanked)
         gains = [None if a is None or b is None else a - b for a, b in zip(whole, without, strict=True)]
         results.append({"name": modality.name, "kind": modality.kind, "known_items": gains[0], "new_items": gains[1]})
     return results

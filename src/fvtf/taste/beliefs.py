@@ -14,6 +14,7 @@ from fvtf.taste.kernels import PAIRS, F, aligned, spread
 from fvtf.taste.priors import Prior
 from fvtf.taste.signals import COMMON, SKETCH, SUMS, Catalogue, Queries, State, walk
 
+BELIEFS = ("belief", "stranger", "prior")
 LIMIT = 8  # standard deviations. No signal goes further, however odd the row.
 
 
@@ -117,7 +118,7 @@ class Taste:
     def follow(self, entities: Entities, rows: np.ndarray, before: np.ndarray) -> None:
         """These rows' features have changed since `before` was expected of them. Their beliefs move as far."""
         change = self.expected(entities, rows) - before
-        for name in ("belief", "stranger", "prior"):
+        for name in BELIEFS:
             entities[name][rows, : self.width] += change
         if entities.key == "item":
             entities["sketch"][rows] = sketches(entities["content"][rows], self.layouts["item"])

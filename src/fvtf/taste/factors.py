@@ -31,15 +31,18 @@ class Plan(NamedTuple):
     sweeps: int
     coordinates: int
     variance: float  # of a factor, to begin with
+    fits: int = 1  # from different random starts, to be averaged
 
     @staticmethod
     def of(effort: Effort, pairs: Pairs) -> "Plan":
         entities = np.count_nonzero(pairs.of_users.counts) + np.count_nonzero(pairs.of_items.counts)
-        plan = {"quick": Plan(16, 7, 48, 0.25), "normal": Plan(32, 12, 96, 0.2), "best": Plan(32, 18, 160, 0.2)}[effort]
+        plan = {"quick": Plan(16, 7, 48, 0.25), "normal": Plan(32, 12, 96, 0.2), "best": Plan(32, 12, 96, 0.2, 2)}[
+            effort
+        ]
         plan = plan if entities < MANY else plan._replace(coordinates=32)
         if len(pairs) >= DENSE_FROM * entities:
             return plan
-        return plan._replace(width=8, sweeps=min(plan.sweeps, 12), coordinates=32)  # more of any would fit noise
+        return plan._replace(width=8, coordinates=32)  # more of either would fit noise
 
 
 class Side:

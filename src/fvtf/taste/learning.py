@@ -14,7 +14,8 @@ from fvtf.data import spill
 from fvtf.data.entities import Entities
 from fvtf.data.history import Past
 from fvtf.data.rows import Rows
-from fvtf.taste.beliefs import Sources, Taste, sketches
+from fvtf.taste.beliefs import BELIEFS, Sources, Taste, sketches
+from fvtf.taste.ensemble import Fit, joined, together
 from fvtf.taste.factors import Expectation, Plan, Side, converge
 from fvtf.taste.features import Layout
 from fvtf.taste.kernels import PAIRS, F
@@ -44,7 +45,7 @@ class Learner:
     ) -> None:
         self.users, self.items, self.layouts, self.codes = users, items, layouts, codes
         self.pairs, self.seed = pairs, seed
-        self.expectations: dict[str, Expectation] = {}
+        self._expectations: list[Expectation] = []  # of the items, in each fit
 
     def fit(
         self, lesson: Lesson, effort: Effort, until: int, checkpoint: Path | None, *, timed: bool, labelled: bool
@@ -53,11 +54,18 @@ class Learner:
         plan = Plan.of(effort, self.pairs)
         rate = np.clip(self.pairs.of_users.likes.mean() / 255, 1e-4, 1 - 1e-4)
         base, variance = float(np.log(rate / (1 - rate))), np.array([1, *[plan.variance] * (plan.width - 1)])
-        users, items = self._sides({"user": variance, "item": variance})
-        converge(users, items, self.pairs, base, plan, labelled, self.seed, checkpoint)
+        fits, entities = [], {"user": self.users, "item": self.items}
+        for number in range(plan.fits):
+            users, items = self._sides({"user": variance, "item": variance})
+            saved = checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-{number}")
+            converge(users, items, self.pairs, base, plan, labelled, self.seed + 1000 * number, saved)
+            priors, sources = self._finish(users, items, base, (users.fitted, items.fitted), lesson, timed)
+            arrays = {(side, name): entities[side][name] for side in entities for name in BELIEFS}
+            fits.append(Fit(priors, {"user": users.prior_variance, "item": items.prior_variance}, arrays, sources))
+        priors, variances, arrays, sources = together(fits)
+        for (side, name), array in arrays.items():
+            entities[side][name] = array
         self.items["sketch"] = sketches(self.items["content"], self.layouts["item"])
-        priors, sources = self._finish(users, items, base, (users.fitted, items.fitted), lesson, timed)
-        variances = {"user": users.prior_variance, "item": items.prior_variance}
         taste = Taste(base, timed, until, self.layouts, priors, variances, np.zeros(1, F), np.ones(1, F))
         signals = self._walk(taste, lesson, sources)
         sample = signals[:: -(-len(signals) // 50_000)]
@@ -78,6 +86,11 @@ class Learner:
         taste.priors, sources = self._finish(users, items, taste.base, which, lesson, taste.timed)
         taste.until = until
         return taste.standardised(self._walk(taste, lesson, sources))
+
+    def items_without(self, modality: int) -> np.ndarray:
+        """The items' means as strangers, had there been no such modality."""
+        means = [expect(modality)[1] for expect in self._expectations]
+        return joined(means, means[0].shape[1])
 
     def _sides(self, variances: dict[str, np.ndarray]) -> tuple[Side, Side]:
         users = Side(self.users, self.layouts["user"], self.pairs.of_users, self.codes, variances["user"])
@@ -112,8 +125,8 @@ class Learner:
         for side, other, some, table in ((users, items, which[0], user_table), (items, users, which[1], item_table)):
             (places,) = spill.concat(slots(side.edges, span) for span in spill.spans(side.edges.start))
             side.step(other, base, some, places, table)
-        self.expectations = {"user": Expectation(users), "item": Expectation(items)}
-        priors = {"user": users.store(self.expectations["user"]), "item": items.store(self.expectations["item"])}
+        self._expectations.append(Expectation(items))
+        priors = {"user": users.store(Expectation(users)), "item": items.store(self._expectations[-1])}
         item_table[len(wanted) :] = np.vstack([self.items["belief"], self.items["stranger"]])
 
         random = np.random.default_rng([self.seed, 1])
