@@ -1,6 +1,5 @@
 """Where the walk of `fvtf.taste.signals` ends for each user."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -32,19 +31,16 @@ def final_states(scorer: Scorer, taste: Taste, past: Past) -> States:
     queries = Queries(everyone.astype(np.int32), np.full(past.owners, scorer.now), zeros, zeros - 1, zeros, zeros - 1)
     catalogue = Catalogue(items["belief"], items["sketch"].reshape(-1, SKETCH), items["codes"], *taste.slots)
     shared = queries, past, past.item, catalogue, users["stranger"], users["belief"], F(taste.base), taste.timed
-    state, unread = taste.blank_state(len(items), len(past.item)), np.empty((past.owners, taste.signals), F)
-    tables = [np.empty((past.owners, *part.shape), F) for part in state[:4]]
-    codes, tallies = [], []
-    for user, (first, end) in enumerate(pairwise(past.start.tolist())):
-        own = state._replace(judged=state.judged[first:end])
-        walk(everyone[user : user + 1], *shared, own, unread, (0,) * taste.width)
-        for table, part in zip(tables, state, strict=False):
-            table[user] = part
-        met = past.item[first:end]
-        touched = np.unique(catalogue.codes[met])
-        codes.append(touched[state.tally[touched, 0] > 0])
-        tallies.append(state.tally[codes[-1]])
-        state.tally[touched], state.latest[met] = 0, 0  # a walk clears only what it has itself written
-    covariance, vectors, sums, looks = tables
+    unread, parts, codes, tallies = np.empty((past.owners, taste.signals), F), [], [], []
+    for user, count in enumerate(past.counts.tolist()):
+        with taste.room(catalogue, count, past, user) as state:
+            walk(everyone[user : user + 1], *shared, state, unread, (0,) * taste.width)
+            parts.append([*(part.copy() for part in state[:4]), state.judged])
+            touched = np.unique(catalogue.codes[past.span(user, user + 1).item])
+            codes.append(touched[state.tally[touched, 0] > 0])
+            tallies.append(state.tally[codes[-1]])
+    covariance, vectors, sums, looks, judged = zip(*parts, strict=True)
     tally = np.repeat(everyone, [len(part) for part in codes]), np.concatenate(codes), np.concatenate(tallies)
-    return States(covariance, vectors, sums, looks, state.judged, *tally)
+    return States(
+        np.stack(covariance), np.stack(vectors), np.stack(sums), np.stack(looks), np.concatenate(judged), *tally
+    )

@@ -71,7 +71,7 @@ class Content:
     def fit(cls, table: pl.DataFrame, modalities: Sequence[Modality]) -> Self:
         """`table` is `encoded`. A modality that no row has is dropped."""
         modalities = [modality for modality in modalities if table[ENCODED + modality.name].count()]
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for number, modality in enumerate(modalities):
             cells = table[ENCODED + modality.name].drop_nulls()
             vectors = _raw(cells.gather_every(-(-len(cells) // SAMPLE)), modality)
@@ -115,7 +115,8 @@ def _together(encode: Callable[[list], encoders.Encoded], sources: list) -> enco
     if len(parts) == 1:
         return parts[0]
     present = np.concatenate([part.present for part in parts])
-    vectors, problems, first = np.zeros((len(sources), max(p.vectors.shape[1] for p in parts)), np.float32), {}, 0
+    vectors, first = np.zeros((len(sources), max(part.vectors.shape[1] for part in parts)), np.float32), 0
+    problems: dict[int, str] = {}
     for part in parts:
         vectors[first : first + len(part.present), : part.vectors.shape[1]] = part.vectors
         problems |= {first + row: problem for row, problem in part.problems.items()}

@@ -77,7 +77,8 @@ def _side_effects(scorer: Scorer, side: Entity, row: Rows, past: Past) -> list[d
         copy.rewrite(side, variant[None], entities.records(variant[None]).with_columns(pl.lit(None).alias(name)))
     if side == "item":
         past = past._replace(item=(1 + places[1:]).astype(np.int32))
-    rows = replace(row.take(np.zeros(count, np.int64)), **{side: variants.astype(np.int32)})
+    rows = row.take(np.zeros(count, np.int64))
+    getattr(rows, side)[:] = variants
     pasts = past.take(np.zeros(count, np.int64))
     if side == "item":  # each copy is still the item that the user may have met
         same = pasts.item == variants[0]

@@ -54,7 +54,7 @@ class Run(NamedTuple):
 
 def _identity(scorer: Scorer, train: Rows, valid: pl.DataFrame) -> dict[str, Any]:
     """All that the weights depend on, under the names that a user knows. The order of the events is not among it."""
-    identity = {}
+    identity: dict[str, Any] = {}
     for name, value in scorer.config.model_dump(mode="json", exclude={"device"}).items():
         settings = {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
         identity |= {f"the setting {key}": each for key, each in settings.items()}

@@ -65,7 +65,7 @@ def learn(scorer: Scorer, events: pl.DataFrame) -> None:
     loop.fit(scorer.network, examples, None, recipe, seed=config.seed, device=scorer.device)
 
 
-_DTYPES = {"numeric": pl.Float64, "categorical": pl.String, "multi": pl.List(pl.String)}
+_DTYPES: dict[str, Any] = {"numeric": pl.Float64, "categorical": pl.String, "multi": pl.List(pl.String)}
 
 
 def _take_in(scorer: Scorer, events: pl.DataFrame) -> None:

@@ -1,5 +1,7 @@
 """The fitted beliefs as a model keeps them: reading signals, and following changed features."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -48,6 +50,7 @@ class Taste:
     scale: np.ndarray
 
     def __post_init__(self) -> None:
+        self._spare: list[State] = []
         numbers, missing, self.fields = [], [], 0
         for field in self.layouts["item"].fields:
             numbers += [-1 if field.kind == "numeric" else self.fields] * field.slots
@@ -89,12 +92,12 @@ class Taste:
         catalogue = Catalogue(sources.items, items["sketch"].reshape(-1, SKETCH), items["codes"], *self.slots)
         shared = queries, past, _plain(sources.of_event), catalogue, users["stranger"][user_of], sources.users
         order, out = _by_owner_and_time(queries), np.empty((len(rows), self.signals), F)
-
         longest = past.counts.max(initial=0)
 
         def work(first: int, end: int) -> None:
-            state = self.blank_state(len(items), longest)
-            walk(order[first:end], *shared, F(self.base), self.timed, state, out, (0,) * self.width)
+            if first < end:
+                with self.room(catalogue, longest, past, owner[order[end - 1]]) as state:
+                    walk(order[first:end], *shared, F(self.base), self.timed, state, out, (0,) * self.width)
 
         spread(work, len(rows))
         return out
@@ -104,12 +107,23 @@ class Taste:
         signals *= self.scale
         return signals.clip(-LIMIT, LIMIT, out=signals)
 
-    def blank_state(self, items: int, events: int) -> State:
-        """Room to walk a past of up to so many events."""
-        width, modalities, codes = self.width, len(self.layouts["item"].spans), len(self.priors["item"].table)
-        belief, looks = aligned(width + 2, width), aligned(4 * modalities, SKETCH)
-        sums, tally, judged = np.zeros((SUMS, 3), F), np.zeros((codes, 2), F), np.empty((events, 5), F)
-        return State(belief[:width], belief[width:], sums, looks, tally, np.zeros(items, np.int64), judged)
+    @contextmanager
+    def room(self, catalogue: Catalogue, events: int, past: Past, last: int) -> Iterator[State]:
+        """A blank state, for pasts of up to so many events, in a walk that ends with the owner `last`.
+
+        It is wiped and kept afterwards, so that a request need not clear memory in proportion to the catalogue.
+        """
+        items, codes, state = len(catalogue.codes), len(self.priors["item"].table), None
+        with suppress(IndexError):
+            state = self._spare.pop()
+        if state is None or len(state.latest) < items or len(state.tally) < codes:
+            belief, looks = aligned(self.width + 2, self.width), aligned(4 * len(self.layouts["item"].spans), SKETCH)
+            sums, tally, latest = np.zeros((SUMS, 3), F), np.zeros((codes, 2), F), np.zeros(2 * items, np.int64)
+            state = State(belief[2:], belief[:2], sums, looks, tally, latest, tally)
+        yield state._replace(judged=np.empty((events, 5), F))
+        met = past.item[past.start[last] : past.start[last + 1]]
+        state.tally[catalogue.codes[met]], state.latest[met] = 0, 0
+        self._spare.append(state)
 
     def expected(self, entities: Entities, rows: np.ndarray) -> np.ndarray:
         """What these rows' features say of them."""
@@ -155,7 +169,7 @@ def sketches(content: np.ndarray, layout: Layout) -> np.ndarray:
 
 def _plain(array: np.ndarray, dtype: type = np.int32) -> np.ndarray:
     """Of the one type that the kernel is compiled for. Being read-only would make it another."""
-    return np.require(array, dtype, "CW")
+    return np.require(array, dtype, ["C", "W"])
 
 
 def _by_owner_and_time(queries: Queries) -> np.ndarray:

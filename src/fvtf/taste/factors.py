@@ -109,7 +109,7 @@ class Side:
         """Write the arrays `belief`, `stranger` and `prior` of the entities, and give the strangers' map."""
         mapping, expected = expect()
         error = ((self.mean[self.sample] - expected[self.sample]) ** 2 + self.variance[self.sample]).mean(0)
-        stranger = np.hstack([expected, np.tile(F([error[0], error[1:].mean(), 0]), (len(expected), 1))])
+        stranger = np.hstack([expected, np.tile(np.array([error[0], error[1:].mean(), 0], F), (len(expected), 1))])
         fitted = (self.edges.counts > 0)[:, None]
         self.entities["stranger"] = stranger
         self.entities["belief"] = np.where(fitted, self.beliefs(), stranger)
@@ -160,7 +160,8 @@ def converge(
     places = coordinates(pairs, plan.coordinates, random)
     start = places[1][:, : plan.width - 1] + 0.01 * random.standard_normal((pairs.items, plan.width - 1), F)
     items.mean[:, 1:] = start * np.sqrt(plan.variance * (plan.width - 1) / (start**2).sum(1, keepdims=True))
-    turns, state = [], {}
+    turns = []
+    state: dict[str, torch.Tensor] = {}
     for side, other, place in ((users, items, places[0]), (items, users, places[1])):
         expect = Expectation(side, [place, activity(side.edges.counts)] if by_company else [])
         turns.append((side, other, expect))

@@ -25,7 +25,7 @@ Vector = Any  # see `simd`
 # Kernels allocate nothing, so they can do without reference counts, which threads would contend for.
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 kernel = njit(cache=True, nogil=True, **_OPTIONS)
-inline = njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+inline = njit(**_OPTIONS | {"forceinline": True, "no_cpython_wrapper": True})
 
 
 @inline
