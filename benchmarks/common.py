@@ -16,6 +16,7 @@ from fvtf.metrics import auc
 
 class Usage(NamedTuple):
     seconds: float
+    processor: float  # seconds, summed over the cores
     peak: float  # GiB resident, with the pages of mapped files
     own: float  # GiB resident that no file backs, sampled ten times a second
 
@@ -43,7 +44,7 @@ def measure(*command):
         said.seek(0)
         if status:
             sys.exit(f"{command} failed:\n{said.read()}")
-    return Usage(seconds, usage.ru_maxrss / 2**20, max(own) / 2**20)
+    return Usage(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20, max(own) / 2**20)
 
 
 def fvtf(*arguments):

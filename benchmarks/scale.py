@@ -58,10 +58,13 @@ def train(work, *sizes):
     tables = (f"--{name}={folder / name}.parquet" for name in ("items", "users"))
     used = fvtf("train", folder / "events", *tables, "--out", folder / "model")
     test = library.load(folder / "model").info()["training"]["test"]
-    heading("rows", "users", "items", "seconds", "peak GiB", "of which not mapped files", "test AUC")
+    heading(
+        "rows", "users", "items", "seconds", "processor seconds", "peak GiB", "of which not mapped files", "test AUC"
+    )
     row(
         *(f"{int(size):,}" for size in sizes),
         f"{used.seconds:.0f}",
+        f"{used.processor:.0f}",
         f"{used.peak:.2f}",
         f"{used.own:.2f}",
         f"{test['auc']:.4f}",
