@@ -12,14 +12,15 @@ from fvtf.extras import needs_extra
 
 with needs_extra("report"):
     import matplotlib
+    from cycler import cycler
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
 BLUE, GREY = "#2563eb", "#94a3b8"
 STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": matplotlib.cycler(linestyle=["-", "--", ":"])
-    * matplotlib.cycler(color=[BLUE, "#ea580c", "#059669", "#9333ea", "#ca8a04", "#db2777", "#475569"]),
+    "axes.prop_cycle": cycler(linestyle=["-", "--", ":"])
+    * cycler(color=[BLUE, "#ea580c", "#059669", "#9333ea", "#ca8a04", "#db2777", "#475569"]),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlelocation": "left",

@@ -63,7 +63,7 @@ def difference(these: Sequence[Arm], those: Sequence[Arm], measure: Measure = "a
         source = arm.like if arm.like and len(arm.runs) == 1 else arm
         if len(source.runs) > 1:
             by_seeds[source] += (weight * source.spread(measure)) ** 2 / len(arm.runs)
-    parts = [(sums @ sums * len(sums) / (len(sums) - 1), len(sums) - 1)]
+    parts = [(float(sums @ sums) * len(sums) / (len(sums) - 1), len(sums) - 1)]
     parts += [(variance, len(arm.runs) - 1) for arm, variance in by_seeds.items()]
     total = sum(variance for variance, _ in parts)
     if not total:

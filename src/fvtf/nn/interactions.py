@@ -32,7 +32,7 @@ class CompressedInteractions(nn.Module):
         sums = []
         for layer in self.layers[:-1]:
             products = (maps.unsqueeze(1) * first).flatten(0, 1)  # [maps·M, width, B]
-            maps = (layer.weight @ products.flatten(1)).unflatten(1, first.shape[1:])
+            maps = (layer.weight @ products.flatten(1)).unflatten(1, first.shape[1:])  # type: ignore[operator]
             sums.append(maps.sum(1).T)
         # The last layer is only ever summed, so its sum over the width can come before its weights.
         last = self.layers[-1]((maps.permute(2, 0, 1).contiguous() @ fields.mT).flatten(1))
