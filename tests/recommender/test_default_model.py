@@ -129,6 +129,21 @@ def test_too_little_to_learn_from_is_refused(world):
         fvtf.train(world.events.drop("time"), split="time")
 
 
+def test_several_picture_columns_are_all_used(shop):
+    files = sorted(map(str, (shop / "images").iterdir()))
+    backs = pl.Series(files).shuffle(seed=0).scatter([0, 1], None)
+    items = pl.read_csv(shop / "items.csv").select("item", back=backs, front=pl.Series(files))
+    model = fvtf.train(fvtf.Dataset(shop / "events.csv", items=items), image_encoder="efficientnet-b0-64")
+    front, back = model.info()["training"]["worth"]
+    assert (front["name"], back["name"]) == ("front", "back")
+    assert front["new_items"] > 0.02 > back["new_items"]
+    pairs = {"user": ["u0001"], "item": ["p0001"]}
+    before = scores(model, pairs)
+    model.add(items=[{"item": "p0001", "back": files[5]}])
+    assert scores(model, pairs) != before
+    assert model.similar(image=files[0], k=1)["item"].to_list() == ["p0001"]
+
+
 @pytest.fixture(scope="module")
 def pictured(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pictured")

@@ -81,11 +81,15 @@ class Catalogue:
             self.columns.append(_with_width(Column(name=name, kind="vector"), vectors[name]))
 
     def add_pictures(self, folder: str | Path | None) -> None:
-        """Settle on one picture for each item: from a column of files, else from the folder, else from URLs."""
+        """The main picture comes from a column of files, else from the folder, else from URLs. Its column is first.
+
+        Further columns of files count too, and so do those of URLs where there is no folder.
+        """
         columns = [column for column in self.columns if column.kind == "image"]
         files = {c.name: sum(map(os.path.isfile, self.table[c.name].drop_nulls())) for c in columns}
         urls = {c.name: int(self.table[c.name].str.contains(URL).sum()) for c in columns}
-        best = max(columns, key=lambda c: files[c.name] + (0 if folder else urls[c.name]), default=None)
+        usable = {c.name: files[c.name] + (0 if folder else urls[c.name]) for c in columns}
+        best = max(columns, key=lambda c: usable[c.name], default=None)
         paths = None
         if best and (files[best.name] or not folder):
             self.pictures = files[best.name] + urls[best.name]
@@ -104,6 +108,9 @@ class Catalogue:
         for column in columns:
             if column is not best:
                 self.columns.remove(column)
+                if usable[column.name]:
+                    self.columns.append(column)
+                    continue
                 self.table = self.table.drop(column.name)
                 reason = f"pictures come from {repr(best.name) if best else 'the folder'}"
                 self.left_out.append(LeftOut(table="items", name=column.name, reason=reason))

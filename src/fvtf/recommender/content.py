@@ -33,10 +33,11 @@ def modalities_of(columns: Sequence[Column], encoder: Mapping[str, str | None]) 
 
 
 def encoded(table: pl.DataFrame, side: Entity, modalities: Sequence[Modality], device: str) -> pl.DataFrame:
-    """`table` with raw vectors for the modalities that it has, and thumbnails in place of pictures.
+    """`table` with raw vectors for the modalities that it has, and thumbnails of the main pictures.
 
     From here on nothing needs a file, the network or an encoder. A picture is a path, a URL or bytes.
     """
+    main = next((modality for modality in modalities if modality.kind == "image"), None)
     for modality in modalities:
         if modality.name not in table:
             continue
@@ -51,9 +52,11 @@ def encoded(table: pl.DataFrame, side: Entity, modalities: Sequence[Modality], d
         column = pl.Series(name, vectors if present.any() else [None] * len(table))
         table = table.with_columns(pl.when(pl.Series(present)).then(column).alias(name))
         if modality.kind == "image":
-            small = encoders.thumbnails([s if ok else None for s, ok in zip(sources[:MAX_THUMBNAILS], present)])  # noqa: B905
-            small += [None] * (len(table) - len(small))
-            table = table.drop(modality.name).with_columns(pl.Series(THUMBNAIL, small, pl.Binary))
+            table = table.drop(modality.name)
+        if modality is main:
+            shown = [source if ok else None for source, ok in zip(sources[:MAX_THUMBNAILS], present, strict=False)]
+            small = encoders.thumbnails(shown) + [None] * (len(table) - len(shown))
+            table = table.with_columns(pl.Series(THUMBNAIL, small, pl.Binary))
     return table
 
 
