@@ -4,11 +4,13 @@ python benchmarks/scale.py train WORK ROWS USERS ITEMS    train on a generated l
 python benchmarks/scale.py commands WORK EVENTS OPTION...  every command, after `fvtf train EVENTS OPTION...`
 python benchmarks/scale.py updates WORK TIME_SPLIT         five updates against training anew
 python benchmarks/scale.py workers WORK RANDOM_SPLIT       two workers against one
+    python benchmarks/scale.py limit WORK                      a sweep of the beliefs against the machine's limit
 """
 
 import logging
 import sys
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,8 @@ from common import auc_of, fvtf, heading, measure, row, split_options
 
 import fvtf as library
 from fvtf.metrics import auc
+from fvtf.taste.factors import Side
+from fvtf.taste.pairs import Pairs
 
 PART = 10**6
 
@@ -145,7 +149,23 @@ def workers(work, split):
         row(count, f"{used.seconds:.1f}", f"{auc_of(split, work / 'scores.csv'):.4f}")
 
 
+def limit(work):
+    """A sweep's arithmetic, which is 4 K² for each pair and side, against a large float32 matrix product."""
+    random, (users, items, count, width) = np.random.default_rng(0), (6000, 4000, 600_000, 32)
+    events = random.integers(users, size=count), random.integers(items, size=count), random.integers(2, size=count)
+    pairs, variance = Pairs([events], users, items), np.full(width, 0.2)
+    sides = [Side(range(len(edges.counts)), None, edges, 0, variance) for edges in (pairs.of_users, pairs.of_items)]
+    for side in sides:
+        side.mean[:] = random.normal(0, 0.3, side.mean.shape)
+    sweep = min(timeit.repeat(lambda: [a.step_together(b, 0, a.fitted) for a, b in (sides, sides[::-1])], number=1))
+    matrix = random.standard_normal((2048, 2048), np.float32)
+    peak = 2 * 2048**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1)) / 1e9
+    reached = 2 * len(pairs) * 4 * width**2 / sweep / 1e9
+    heading("a sweep", "its GFLOP/s", "a matrix product's", "share")
+    row(f"{1000 * sweep:.0f} ms", f"{reached:.0f}", f"{peak:.0f}", f"{reached / peak:.0%}")
+
+
 if __name__ == "__main__":
     logging.getLogger("fvtf").setLevel("WARNING")
     (work := Path(sys.argv[2])).mkdir(parents=True, exist_ok=True)
-    {call.__name__: call for call in (train, commands, updates, workers)}[sys.argv[1]](work, *sys.argv[3:])
+    {call.__name__: call for call in (train, commands, updates, workers, limit)}[sys.argv[1]](work, *sys.argv[3:])

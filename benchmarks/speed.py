@@ -11,11 +11,14 @@ import os
 import subprocess
 import sys
 import tempfile
+import timeit
 from pathlib import Path
 from statistics import median
 
 import polars as pl
 from common import auc_of, fvtf, heading, measure, row, split_options
+
+from fvtf import load
 
 HERE = Path(__file__).parent
 MILLION = 10**6
@@ -24,6 +27,9 @@ MILLION = 10**6
 def main(split, peers, script, work):
     def seconds(*arguments):
         return median(fvtf(*arguments).seconds for _ in range(3))
+
+    def called(call):
+        return median(timeit.repeat(call, number=1, repeat=3))
 
     command = [peers, HERE / "speed_peer.py", script, split, work / "peer.csv", str(MILLION)]
     lines = subprocess.run(command, check=True, capture_output=True, text=True, cwd=work).stdout.splitlines()
@@ -46,11 +52,15 @@ def main(split, peers, script, work):
     out = "--out", work / "out.csv"
     ours = seconds("predict", work / "model", work / "million.csv", *out)
     compare("`predict`, a million pairs, file to file", ours, "FuxiCTR's predict, from coded arrays", predicting)
+    ours = called(lambda: load(work / "model").predict(work / "million.csv").write_csv(out[1]))
+    compare("the same in a running Python, with loading the model", ours, "the same", predicting)
     pairs = len(pl.read_csv(split / "users.csv", infer_schema=False)) * len(
         pl.read_csv(split / "items.csv", infer_schema=False)
     )
     ours = seconds("recommend", work / "model", "--all", *out)
     compare("`recommend --all`", ours, f"FuxiCTR on {pairs:,} pairs, at that rate", predicting * pairs / MILLION)
+    ours = called(lambda: load(work / "model").recommend_all().write_csv(out[1]))
+    compare("the same in a running Python, with loading the model", ours, "the same", predicting * pairs / MILLION)
     torch = median(measure(sys.executable, "-c", "import torch").seconds for _ in range(5))
     compare("`predict`, ten rows", seconds("predict", work / "model", work / "ten.csv", *out), "`import torch`", torch)
     print(flush=True)

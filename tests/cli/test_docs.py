@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 import typer
 
+import fvtf
 from fvtf.cli.app import app
 from fvtf.config import Config, DataConfig, Recipe
 from fvtf.models import NAMES
@@ -61,3 +63,11 @@ def test_the_reference_names_every_command_option_and_setting():
     trees = (("", Config), ("recipe.", Recipe), ("data.", DataConfig))
     settings = [prefix + name for prefix, tree in trees for name in tree.model_fields]
     assert [name for name in (*settings, *NAMES) if not re.search(f"`{name}[`.]", text)] == []
+
+
+def test_the_tour_runs(shop, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(shop, "shop")
+    names = runpy.run_path(str(ROOT / "examples/tour.py"))
+    assert names["metrics"]["auc"] > 0.7
+    assert fvtf.load("tour-model").similar("brand-new", k=1)["item"].to_list() == ["p0001"]
