@@ -18,13 +18,13 @@ class Usage(NamedTuple):
     seconds: float
     processor: float  # seconds, summed over the cores
     peak: float  # GiB resident, with the pages of mapped files
-    own: float  # GiB resident that no file backs, sampled ten times a second
+    own: float  # GiB resident that no file backs
 
 
 def measure(*command):
-    """Needs Linux."""
+    """Needs Linux. Memory is read ten times a second, since `ru_maxrss` would count this process's own too."""
     with tempfile.TemporaryFile("w+") as said:
-        start, own = time.perf_counter(), [0]
+        start, most = time.perf_counter(), {"VmHWM:": 0, "RssAnon:": 0}
         process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=said)
         ended = threading.Event()
 
@@ -33,7 +33,8 @@ def measure(*command):
                 while not ended.wait(0.1):
                     status.seek(0)
                     try:
-                        own.extend(int(line.split()[1]) for line in status if line.startswith("RssAnon"))
+                        for name, size, *_ in (line.split() for line in status if line.startswith(tuple(most))):
+                            most[name] = max(most[name], int(size))
                     except ProcessLookupError:
                         return
 
@@ -44,7 +45,7 @@ def measure(*command):
         said.seek(0)
         if status:
             sys.exit(f"{command} failed:\n{said.read()}")
-    return Usage(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20, max(own) / 2**20)
+    return Usage(seconds, usage.ru_utime + usage.ru_stime, *(size / 2**20 for size in most.values()))
 
 
 def fvtf(*arguments):

@@ -26,7 +26,7 @@ class PlainConsole(Console):
 
 console = PlainConsole(stderr=True, soft_wrap=True)
 logger = logging.getLogger("fvtf")
-logger.setLevel(logging.INFO)
+logger.setLevel(logger.level or logging.INFO)  # a level may have been set before this was imported
 notes: ContextVar[list[str]] = ContextVar("notes")  # where set, as for an HTTP request, `say` adds to it instead
 
 

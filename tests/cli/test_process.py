@@ -80,3 +80,8 @@ def test_the_demo_runs_installed_from_a_wheel_and_from_git(tmp_path):
 
 def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_notes_can_be_silenced_before_the_library_is_imported():
+    code = "import logging; logging.getLogger('fvtf').setLevel('WARNING'); from fvtf.console import say; say('note')"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr == b""

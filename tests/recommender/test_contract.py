@@ -58,7 +58,9 @@ def test_a_label_at_or_after_a_rows_time_never_changes_its_score(model, log):
 def test_lists_carry_the_scores_of_predict_and_leave_out_what_was_seen(model, log):
     lists = model.recommend(["u0001", "nobody"], k=5)
     assert lists["rank"].to_list() == [1, 2, 3, 4, 5] * 2
-    assert lists["score"].to_numpy() == pytest.approx(scores(model, lists.select("user", "item")), abs=1e-5)
+    again = model.predict(lists)
+    assert again["score_given"].equals(lists["score"])
+    assert again["score"].to_numpy() == pytest.approx(lists["score"].to_numpy(), abs=1e-5)
     assert lists.join(pl.concat(log[:2]), on=["user", "item"]).is_empty()
 
 

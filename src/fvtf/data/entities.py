@@ -21,6 +21,7 @@ class Entities:
         self.key = key
         self._frame, self._arrays, self._size = frame, dict(arrays), len(frame)
         self._versions: list[pl.DataFrame] = []  # rows written since `_frame` was put together
+        self._lookups = 0  # of few ids
         self._latest: dict[int, tuple[int, int]] = {}  # row -> its place in `_versions`
 
     def __len__(self) -> int:
@@ -57,10 +58,11 @@ class Entities:
 
     def rows(self, ids: pl.Series | Sequence[str | None]) -> np.ndarray:
         """int32, with STRANGER for an id that is unknown or null."""
-        if len(ids) <= FEW and ("_index" in self.__dict__ or not isinstance(ids, pl.Series)):
+        self._lookups += len(ids) <= FEW
+        if len(ids) <= FEW and (self._lookups > 1 or "_index" in self.__dict__):  # one alone is not worth the index
             return np.array([self._index.get(name, STRANGER) for name in ids], np.int32)
         known = self.frame.select(self.key).with_row_index()
-        wanted = pl.Series(self.key, ids).cast(pl.String).to_frame()
+        wanted = pl.Series(self.key, ids, pl.String).to_frame()
         found = wanted.join(known, on=self.key, how="left", maintain_order="left")["index"]
         return found.fill_null(STRANGER).to_numpy().astype(np.int32)
 

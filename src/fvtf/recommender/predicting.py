@@ -6,18 +6,16 @@ import polars as pl
 from fvtf.console import say
 from fvtf.data.entities import STRANGER
 from fvtf.data.fields import Coded
+from fvtf.data.inference import free_name
 from fvtf.data.reading import read_events, typed_events
 from fvtf.data.rows import Rows
 from fvtf.data.tables import Source, name_of, read_table
-from fvtf.errors import DataError
 from fvtf.recommender.scorer import Scorer
 from fvtf.training import workers
 
 
 def predict(scorer: Scorer, pairs: Source, history: Source | None, encoding: str | None) -> pl.DataFrame:
     table, where = read_table(pairs, encoding), name_of(pairs, "pairs")
-    if "score" in table:
-        raise DataError(f"{where} already has a column 'score', which the result would replace. Rename or drop it.")
     events = typed_events(table, scorer.schema, where, labelled=False)
     rows, owner, past = scorer.gather(events, read_history(scorer, history, encoding))
     count_strangers(rows)
@@ -26,6 +24,9 @@ def predict(scorer: Scorer, pairs: Source, history: Source | None, encoding: str
     scores = pl.Series(
         "score", np.concatenate(workers.collect(scorer.probabilities(rows.take(mine), owner[mine], past)))
     )
+    if "score" in table:
+        table = table.rename({"score": (name := free_name("score_given", table.columns))})
+        say(f"{where} already has a column 'score'. It is kept as {name!r}.")
     return table.with_columns(scores) if table.width else scores.to_frame()
 
 
