@@ -25,7 +25,8 @@ Vector = Any  # see `simd`
 # Kernels allocate nothing, so they can do without reference counts, which threads would contend for.
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 kernel = njit(cache=True, nogil=True, **_OPTIONS)
-inline = njit(**_OPTIONS | {"forceinline": True, "no_cpython_wrapper": True})
+_INLINE: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+inline = njit(**_INLINE, **_OPTIONS)
 
 
 @inline
