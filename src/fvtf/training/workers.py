@@ -1,9 +1,11 @@
 """Many workers under torchrun. Without it there is one worker, and nothing here does anything."""
 
 import os
+import secrets
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed
@@ -22,7 +24,9 @@ def join(device: str = "auto") -> Iterator[None]:
     cuda = device != "cpu" and torch.cuda.is_available()
     if cuda:
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if cuda else "gloo")
+    store, mine, size = next(distributed.rendezvous("env://"))
+    store = distributed.PrefixStore(_attempt(store, mine, size), store)
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if cuda else "gloo", store=store, rank=mine, world_size=size)
     level = logger.level
     if rank():
         logger.setLevel("ERROR")
@@ -31,6 +35,21 @@ def join(device: str = "auto") -> Iterator[None]:
     finally:
         logger.setLevel(level)
         distributed.destroy_process_group()
+
+
+def _attempt(store: Any, mine: int, size: int) -> str:
+    """A new name that all workers agree on. torchrun's store outlives a restart, with the dead workers' addresses."""
+    name = secrets.token_hex(8)
+    if mine:
+        store.set(f"ask/{mine}", name)
+        name = store.get(f"answer/{name}").decode()
+        store.set(f"{name}/{mine}", "heard")
+        return name
+    while not store.check([f"{name}/{other}" for other in range(1, size)]):
+        for other in range(1, size):  # a question may be a dead worker's, until the living one replaces it
+            store.set(f"answer/{store.get(f'ask/{other}').decode()}", name)
+        time.sleep(0.01)
+    return name
 
 
 def count() -> int:
