@@ -7,8 +7,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from rich import box
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.segment import Segment
+from rich.table import Table
 
 _CONTROLS = dict.fromkeys({*range(0x20), *range(0x7F, 0xA0)} - {ord("\n"), ord("\t")})
 
@@ -28,6 +30,11 @@ console = PlainConsole(stderr=True, soft_wrap=True)
 logger = logging.getLogger("fvtf")
 logger.setLevel(logger.level or logging.INFO)  # a level may have been set before this was imported
 notes: ContextVar[list[str]] = ContextVar("notes")  # where set, as for an HTTP request, `say` adds to it instead
+
+
+def table_of(*headings: str) -> Table:
+    """An empty table, in the one style that all printed tables have."""
+    return Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
 
 
 def say(message: object) -> None:

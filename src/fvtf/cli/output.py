@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from fvtf.console import PlainConsole, say
+from fvtf.console import PlainConsole, say, table_of
 from fvtf.data.schema import LABEL, ROLES
 from fvtf.data.writing import check_destination, write_table
 
@@ -56,7 +55,7 @@ def _show_table(frames: Iterable[pl.DataFrame]) -> None:
 
 
 def grid(names: Iterable[str], rows: list[tuple[Any, ...]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table = table_of()
     for at, name in enumerate(names):
         numeric = any(isinstance(row[at], int | float) for row in rows)
         table.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")

@@ -10,6 +10,7 @@ LABEL, TIME = "label", "time"
 ROLES = (USER, ITEM, LABEL, TIME)
 
 Entity = Literal["user", "item"]
+SIDES: tuple[Entity, Entity] = ("user", "item")
 Table = Literal["events", "users", "items"]
 IdType = Literal["int", "text"]
 TimeUnit = Literal["epoch", "s", "ms", "us", "ns"]  # "epoch": each number's size tells its unit

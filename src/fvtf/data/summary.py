@@ -3,11 +3,10 @@
 import os
 
 import polars as pl
-from rich import box
 from rich.console import Group
-from rich.table import Table
 from rich.text import Text
 
+from fvtf.console import table_of
 from fvtf.data.catalogue import Catalogue
 from fvtf.data.pictures import decode, read_file
 from fvtf.data.schema import ITEM, LABEL, TIME, USER, Column, Schema
@@ -26,7 +25,7 @@ def summarise(
     heading = f"{len(events):,} events, {classes}; {len(users.table):,} users; {len(items.table):,} items"
     heading += "" if valid is None else f"; {len(valid):,} validation events"
 
-    table = Table("table", "column", "used as", "empty", "notes", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table = table_of("table", "column", "used as", "empty", "notes")
 
     def add(*cells: str) -> None:
         table.add_row(*map(Text, cells))

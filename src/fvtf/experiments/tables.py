@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import rich.box
 import rich.table
 from rich.text import Text
 
+from fvtf.console import table_of
 from fvtf.experiments.intervals import Arm, Interval, difference
 
 
@@ -21,7 +21,7 @@ class Table:
     rows: Sequence[Sequence[str]]
 
     def __rich__(self) -> rich.table.Table:
-        table = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        table = table_of()
         for name in self.header:
             table.add_column(Text(name), overflow="fold")
         for row in self.rows:

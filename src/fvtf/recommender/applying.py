@@ -9,11 +9,11 @@ import torch
 
 from fvtf.data.entities import STRANGER
 from fvtf.data.fields import Vocabulary
-from fvtf.data.schema import ITEM, LABEL, TIME, USER, Entity
+from fvtf.data.schema import ITEM, LABEL, SIDES, TIME, USER, Entity
 from fvtf.nn.fields import FieldEmbedding
 from fvtf.recommender.journal import DELISTED, EVENTS, Change
 from fvtf.recommender.reaching import place_items
-from fvtf.recommender.trained import SIDES, Trained
+from fvtf.recommender.trained import Trained
 
 ORDER = "\x1forder"
 

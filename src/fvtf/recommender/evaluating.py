@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from rich import box
 from rich.console import Group
-from rich.table import Table
 
+from fvtf.console import table_of
 from fvtf.data.entities import STRANGER
 from fvtf.data.history import Past
 from fvtf.data.reading import read_events
@@ -65,19 +64,16 @@ def click_measures(scorer: Scorer, rows: Rows, scores: np.ndarray, owner: np.nda
 
 
 def describe(metrics: dict[str, Any]) -> Group:
-    def table(*headings: str) -> Table:
-        return Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-
     def cells(row: dict[str, Any], *names: str) -> list[str]:
         return ["" if row[name] is None else f"{row[name]:.4f}" for name in names]
 
-    clicks = table("", "rows", "AUC", "log loss", "per-user AUC", "calibration error")
+    clicks = table_of("", "rows", "AUC", "log loss", "per-user AUC", "calibration error")
     for title, row in (("all", metrics), ("new users", metrics["new_users"]), ("new items", metrics["new_items"])):
         if row["rows"]:
             clicks.add_row(title, f"{row['rows']:,}", *cells(row, "auc", "logloss", "user_auc", "calibration_error"))
     parts: list[Any] = [clicks]
     if lists := metrics.get("ranking"):
-        ranks = table(f"top {lists['k']} of {lists['users']:,} users", "recall", "NDCG", "coverage")
+        ranks = table_of(f"top {lists['k']} of {lists['users']:,} users", "recall", "NDCG", "coverage")
         for title, row in (("this model", lists), ("popularity", lists["popularity"])):
             ranks.add_row(title, *cells(row, "recall", "ndcg", "coverage"))
         parts += ["", ranks]

@@ -13,8 +13,8 @@ from fvtf.data.history import Past
 from fvtf.data.reading import as_ids
 from fvtf.data.rows import Rows
 from fvtf.data.schema import Entity
-from fvtf.errors import DataError
 from fvtf.recommender.content import ENCODED
+from fvtf.recommender.listing import item_rows
 from fvtf.recommender.ranking import neutral_context, with_liked
 from fvtf.recommender.scorer import Scorer
 
@@ -23,10 +23,8 @@ MAX_ITEMS = 200  # the latest past items, each of which is left out in turn
 
 def explain(scorer: Scorer, user: Any, item: Any, liked: Sequence[Any], context: Mapping[str, Any]) -> dict[str, Any]:
     """An effect is the score's log odds less those without the thing. Effects overlap, so they need not add up."""
-    user_id, item_ids = None if user is None else as_ids([user])[0], as_ids([item, *liked])
-    users, items = scorer.users.rows([user_id]), scorer.items.rows(item_ids)
-    if (items == STRANGER).any():
-        raise DataError(f"The model knows no item {item_ids[items.argmin()]!r}. Check the id, or add the item first.")
+    user_id = None if user is None else as_ids([user])[0]
+    users, items = scorer.users.rows([user_id]), item_rows(scorer, [item, *liked])
     past = with_liked(scorer, scorer.history.of(users), [items[1:]])
     row = Rows(users, items[:1], np.array([scorer.now]), np.zeros(1, np.int8), neutral_context(scorer, context))
     score = scorer.probabilities(row, np.zeros(1, np.int32), past)[0]

@@ -11,14 +11,13 @@ from fvtf.data.dataset import Dataset
 from fvtf.data.entities import Entities
 from fvtf.data.fields import Vocabulary
 from fvtf.data.history import History, Past
-from fvtf.data.schema import ITEM, USER, Entity
+from fvtf.data.schema import ITEM, SIDES, USER
 from fvtf.hardware import choose_device
 from fvtf.models import network_class
 from fvtf.models.plus import Plus
 from fvtf.recommender.content import ENCODED, Content, encoded, modalities_of
 from fvtf.recommender.scorer import Scorer
 
-SIDES: tuple[Entity, Entity] = ("user", "item")
 NEARLY_UNIQUE = 0.9  # values for each row, from which a column would only be a second id
 
 

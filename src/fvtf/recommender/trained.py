@@ -10,7 +10,7 @@ from fvtf.config import Config
 from fvtf.data.entities import Entities
 from fvtf.data.fields import Field, Vocabulary
 from fvtf.data.history import History, Past
-from fvtf.data.schema import Entity, Schema
+from fvtf.data.schema import SIDES, Schema
 from fvtf.errors import FolderError
 from fvtf.hardware import choose_device
 from fvtf.reach import Reach
@@ -19,8 +19,6 @@ from fvtf.recommender.content import Content, Modality
 from fvtf.recommender.scorer import Scorer
 from fvtf.recommender.snapshot import Snapshot, prefixed, under
 from fvtf.taste import Taste
-
-SIDES: tuple[Entity, Entity] = ("user", "item")
 
 
 @dataclass

@@ -11,7 +11,7 @@ from fvtf.console import say
 from fvtf.data import spill
 from fvtf.data.entities import STRANGER
 from fvtf.data.reading import read_events
-from fvtf.data.schema import ROLES
+from fvtf.data.schema import ROLES, SIDES
 from fvtf.data.tables import Source
 from fvtf.nn.fields import FieldEmbedding
 from fvtf.recommender import lessons, tables
@@ -47,7 +47,7 @@ def update(model: Trained, source: Source | None, encoding: str | None) -> dict[
 def learn(scorer: Scorer, events: pl.DataFrame) -> None:
     """One short pass over events that the history already holds."""
     config, random = scorer.config, np.random.default_rng([scorer.config.seed, len(events)])
-    for side in tables.SIDES:
+    for side in SIDES:
         entities = scorer.side(side)
         entities["trained"][:] += entities.counts(events[side])
     absent = [
@@ -70,7 +70,7 @@ _DTYPES: dict[str, Any] = {"numeric": pl.Float64, "categorical": pl.String, "mul
 
 def _take_in(scorer: Scorer, events: pl.DataFrame) -> None:
     """Add the events to the history. With times, one that it holds already counts once."""
-    for side in tables.SIDES:
+    for side in SIDES:
         ids = events[side].unique().sort()
         if len(new := ids.filter(scorer.side(side).rows(ids) == STRANGER)):
             scorer.put(side, new.to_frame())

@@ -4,11 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from rich import box
 from rich.console import Group
-from rich.table import Table
 from rich.text import Text
 
+from fvtf.console import table_of
 from fvtf.metrics import auc
 from fvtf.recommender.scorer import Scorer
 from fvtf.taste.kernels import BIAS_VARIANCE, FACTOR_VARIANCE
@@ -54,7 +53,7 @@ def modality_worth(scorer: Scorer, learner: Learner, valid: Examples) -> list[di
 
 
 def describe_worth(worth: list[dict[str, Any]]) -> Group:
-    table = Table("modality", "known items", "new items", "", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table = table_of("modality", "known items", "new items", "")
     for row in worth:
         gains = row["known_items"], row["new_items"]
         known, new = (gain is not None and gain >= NOTICEABLE for gain in gains)
