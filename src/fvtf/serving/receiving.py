@@ -85,7 +85,7 @@ class BoundedHead(HttpToolsProtocol):
 
     _head = 0
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._head += len(data)
         super().data_received(data)
         if self._head > MAX_HEAD and not self.transport.is_closing():
