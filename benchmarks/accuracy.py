@@ -26,11 +26,11 @@ from fvtf.data.reading import read_events
 from fvtf.data.splits import split
 from fvtf.metrics import calibration_error
 from fvtf.recommender import fitting, lessons
+from fvtf.recommender.head import Head
 from fvtf.taste import factors, learning
 from fvtf.taste.features import Features
 from fvtf.taste.signals import COMMON
 from fvtf.training import loop
-from fvtf.training.scoring import logits
 
 SPLITS, WORK = map(Path, sys.argv[1:3])
 RANDOM, TIME, BOOKS, COLD_BOOKS = "ml-1m-random-0", "ml-1m-time-0", "book-crossing-random-0", "book-crossing-cold-0"
@@ -188,10 +188,10 @@ def without_signals(name):
         scores = valid.signals[:, 0]
         if columns is not None:
             keep = np.isin(np.arange(scorer.taste.signals), list(columns), invert=True)
-            scorer.build_network()
+            head = Head(scorer.config, scorer.shape)
             less = replace(train, signals=train.signals * keep)
-            loop.fit(scorer.network, less, None, lessons.recipe_of(scorer.config), seed=0, device=scorer.device)
-            scores = logits(scorer.network, replace(valid, signals=valid.signals * keep), scorer.device)
+            loop.fit(head.network, less, None, lessons.recipe_of(scorer.config), seed=0, device=head.device)
+            scores = head.logits(replace(valid, signals=valid.signals * keep))
         results[part] = roc_auc_score(valid.rows.label, scores)
     return results
 
@@ -214,7 +214,7 @@ def refitted(name, part):
     with ExitStack() as stack:
         stack.enter_context(patch.object(*changes[part]))
         (scorer, _, valid, _), _ = fitted(name)
-    return roc_auc_score(valid.rows.label, logits(scorer.network, valid, scorer.device))
+    return roc_auc_score(valid.rows.label, scorer.head.logits(valid))
 
 
 def ablation_table():

@@ -23,6 +23,7 @@ import torch
 from torch.nn import functional
 
 from fvtf import Dataset
+from fvtf.data.examples import Examples
 from fvtf.data.fields import Coded
 from fvtf.data.history import Past
 from fvtf.data.rows import Rows
@@ -31,7 +32,6 @@ from fvtf.hardware import fast_dtype
 from fvtf.models import network_class
 from fvtf.models.base import Shape
 from fvtf.nn.fusion import pair_weights
-from fvtf.training.batches import Examples
 from fvtf.training.loop import fit
 from fvtf.training.scoring import logits
 

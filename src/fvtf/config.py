@@ -19,6 +19,7 @@ Kind = Literal["numeric", "categorical", "multi", "text", "image", "vector"]
 Split = Literal["time", "random", "cold"]
 Effort = Literal["quick", "normal", "best"]
 Device = Literal["auto", "cpu", "cuda"]
+DEFAULT_MODEL = "fvtf-plus"
 
 
 class Strict(BaseModel):
@@ -58,7 +59,7 @@ class DataConfig(Strict):
 class Config(Strict):
     """How to train. `network` and `recipe` override the chosen model's own defaults, which validate them."""
 
-    model: str = "fvtf-plus"
+    model: str = DEFAULT_MODEL
     seed: NonNegativeInt = 0
     effort: Effort = "normal"
     device: Device = "auto"

@@ -28,6 +28,20 @@ def test_help_imports_nothing_heavy():
     assert "typer" in imported and not imported & {"torch", "polars", "numpy"}
 
 
+def test_the_default_model_is_asked_and_changed_without_pytorch_or_a_compiler(own_folder, shop):
+    code = f"""
+import sys, fvtf
+model = fvtf.load({str(own_folder)!r}, live=True)
+model.predict({str(shop / "events.csv")!r}), model.evaluate({str(shop / "events.csv")!r}), model.info()
+model.recommend_all(), model.similar("p0001"), model.explain("u0001", "p0002")
+model.add(items=[{{"item": "new", "price": 3}}], events=[{{"user": "ann", "item": "new", "clicked": 1}}])
+model.remove(items=["new"])
+print(sorted({{"torch", "numba.np.arraymath"}} & set(sys.modules)))
+"""
+    assert "torch" not in call(sys.executable, "-c", code).stdout  # this run may compile
+    assert call(sys.executable, "-c", code).stdout == "[]\n"
+
+
 def test_the_exit_status_reaches_the_shell():
     assert call(*FVTF, "--version").stdout == f"fvtf {fvtf.__version__}\n"
     done = subprocess.run([*FVTF, "add", "model"], **PIPES)

@@ -8,7 +8,8 @@ from PIL import Image
 from rich.console import Console
 
 from fvtf.data.dataset import Dataset
-from fvtf.data.reading import find_pictures, read_entities
+from fvtf.data.picture_folder import find_pictures
+from fvtf.data.reading import read_entities
 from fvtf.errors import ConfigError, DataError
 
 N = range(200)

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fvtf.data.dataset import Dataset
-from fvtf.data.reading import as_ids, read_events, read_ids
+from fvtf.data.ids import as_ids
+from fvtf.data.reading import read_events, read_ids
 from fvtf.data.schema import Schema
 from fvtf.data.writing import write_table
 from fvtf.errors import DataError

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from fvtf.data.dataset import Dataset
-from fvtf.data.reading import read_vectors
+from fvtf.data.vectors import read_vectors
 from fvtf.errors import ConfigError, DataError
 
 EVENTS = {"user": [1, 1, 2], "item": [0, 1, 2]}

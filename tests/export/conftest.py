@@ -55,7 +55,7 @@ def unsettle():
     def unsettle(model):
         random = torch.Generator().manual_seed(0)
         with model.store.reading() as trained:
-            for weight in trained.scorer.network.parameters():
+            for weight in trained.scorer.head.network.parameters():
                 weight.data += 0.15 * torch.randn(weight.shape, generator=random)
         return model
 

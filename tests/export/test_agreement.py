@@ -13,6 +13,7 @@ import pytest
 from fvtf.export import export
 from fvtf.export.onnx_scores import Exported
 from fvtf.models import NAMES, network_class
+from fvtf.recommender.head import Head
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SMALL = {"layers": 1, "heads": 2, "hidden": (8,), "maps": (4, 4), "picture_layers": (8, 4), "history": 3}
@@ -49,7 +50,7 @@ def test_every_other_network(name, train, unsettle, agree, tmp_path, monkeypatch
         with model.store.reading() as trained:
             items = trained.scorer.items
             items["pictures"] = np.random.default_rng(0).normal(size=(len(items), 5)).astype(np.float32)
-            trained.scorer.build_network()
+            trained.scorer.head = Head(trained.scorer.config, trained.scorer.shape)
     export(unsettle(model), tmp_path)
     agree(model, tmp_path)
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 
+from fvtf.data.examples import Examples
 from fvtf.data.fields import Coded
 from fvtf.data.rows import Rows
 from fvtf.models import network_class
 from fvtf.models.base import Shape
-from fvtf.training.batches import Examples
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,11 @@ import pytest
 import torch
 
 from fvtf import models
+from fvtf.data.fields import Coded
 from fvtf.errors import ConfigError
 from fvtf.metrics import auc
+from fvtf.models import plus_arrays
+from fvtf.training.batches import Batches
 from fvtf.training.loop import fit
 from fvtf.training.scoring import logits
 
@@ -43,6 +46,20 @@ def test_finds_the_planted_signal(network, log):
     assert auc_on(network, log.take(slice(3000, None)).examples) > 0.8
 
 
+@pytest.mark.parametrize("slots", [(), (1, 3)])
+def test_the_default_network_gives_the_same_logits_in_numpy(make_log, slots):
+    log, random = make_log(rows=1100), np.random.default_rng(0)  # more than one block, and no multiple of a group
+    size = len(log.examples), sum(slots)
+    context = Coded(random.integers(9, size=size, dtype=np.int32), random.random(size, np.float32))
+    signals = random.normal(0, 3, (size[0], 7)).astype(np.float32)
+    examples = replace(log.examples, rows=replace(log.examples.rows, context=context), signals=signals)
+    network = replace(log, shape=replace(log.shape, context=slots, signals=7)).build("fvtf-plus", hidden=(20, 9, 5))
+    for weight in network.out.parameters():
+        torch.nn.init.normal_(weight)
+    weights = {name: weight.numpy() for name, weight in network.state_dict().items()}
+    np.testing.assert_allclose(plus_arrays.logits(weights, examples, slots), logits(network, examples, CPU), atol=1e-5)
+
+
 def test_a_row_scores_the_same_alone(network, log):
     alone = [logits(network, log.take(slice(row, row + 1)).examples, CPU)[0] for row in range(12)]
     np.testing.assert_allclose(alone, logits(network, log.examples, CPU)[:12], atol=1e-5)
@@ -50,8 +67,8 @@ def test_a_row_scores_the_same_alone(network, log):
 
 def test_a_training_batch_with_repeated_items_gives_the_same_logits(make_log):
     log = make_log(900, items=3000)
-    network, staged = log.build("fvtf").eval(), log.examples.staged(CPU, torch.float64)
-    plain, rounded = (examples.batch(slice(None), CPU) for examples in (log.examples, staged))
+    network = log.build("fvtf").eval()
+    plain, rounded = (Batches(log.examples, CPU, dtype)[:] for dtype in (None, torch.float64))
     assert rounded.targets > plain.targets and rounded.targets % 32 == len(rounded.pictures) % 32 == 0
     torch.testing.assert_close(network(rounded._replace(pictures=rounded.pictures.float())), network(plain))
 

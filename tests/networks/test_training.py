@@ -16,6 +16,7 @@ from fvtf.metrics import auc
 from fvtf.nn import fields
 from fvtf.training import batches, checkpoints
 from fvtf.training.adam import Adam
+from fvtf.training.batches import Batches
 from fvtf.training.loop import fit, learning_rate
 from fvtf.training.scoring import logits
 
@@ -123,7 +124,7 @@ def test_adam_is_pytorchs(log):
     for start in range(0, 500, 100):
         theirs.zero_grad()
         for network in ours, theirs:
-            (network(log.examples.batch(slice(start, start + 100), CPU)) - 1).square().mean().backward()
+            (network(Batches(log.examples, CPU)[start : start + 100]) - 1).square().mean().backward()
         adam.step(0.01)
         for reference in references:
             reference.step()
@@ -164,7 +165,7 @@ def test_an_epoch_meets_each_row_once(rows, monkeypatch):
 @pytest.mark.parametrize("size", [1, 3, 400])
 def test_a_batch_holds_its_rows_features(log, size):
     examples, index = log.examples, np.random.default_rng(0).permutation(4000)[:size]
-    batch, history = examples.batch(index, CPU), examples.history[index]
+    batch, history = Batches(examples, CPU)[index], examples.history[index]
     assert np.array_equal(batch.users.codes[batch.user], examples.users.codes[examples.rows.user[index]])
     assert np.array_equal(
         batch.items.codes[: batch.targets][batch.item], examples.items.codes[examples.rows.item[index]]

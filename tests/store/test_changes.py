@@ -124,7 +124,7 @@ def test_an_erased_user_is_in_no_file_and_scores_as_a_stranger(folder, tiny_data
         assert untrained(each) == ["user-02"]
         assert each.recommend_all(k=1, exclude="none")["user"].n_unique() == 29
         with each.store.reading() as trained:
-            tables = [module for module in trained.scorer.network.modules() if isinstance(module, FieldEmbedding)]
+            tables = [module for module in trained.scorer.head.network.modules() if isinstance(module, FieldEmbedding)]
             assert len(codes) == (2 if kind == "default" else 3)
             assert tables and not any(table.weight[codes].any() for table in tables)
             held = trained.scorer.history.whole(len(trained.scorer.users))

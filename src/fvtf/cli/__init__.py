@@ -1,6 +1,7 @@
 """The `fvtf` command. Its modules import the library only inside a command, so that `--help` answers at once."""
 
 import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -28,7 +29,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # as in a file, whatever the locale
+    gc.set_threshold(1_000_000)  # libraries make countless objects as they load, and few are garbage
     status = 1
-    # Registered first, so it runs last. It skips the unloading of PyTorch, which outlasts a small command.
+    # Registered first, so it runs last. It skips the unloading of the libraries, which can outlast a small command.
     atexit.register(lambda: os._exit(status))
     status = run()

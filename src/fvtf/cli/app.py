@@ -9,7 +9,6 @@ from typer.core import TyperCommand
 
 import fvtf
 from fvtf.cli import demo, keeping, research, scoring, training
-from fvtf.cli.library import import_library
 from fvtf.errors import ConfigError
 
 app = Typer(
@@ -55,7 +54,6 @@ def before(
     """Calibrated click probabilities and recommendations from events, a catalogue and pictures."""
     context.call_on_close(sys.stdout.flush)  # in here, a closed pipe ends the command quietly
     for path in plugin or ():
-        import_library()
         fvtf.models.load_plugin(path)
 
 

@@ -6,7 +6,6 @@ from typing import Annotated
 
 from typer import Option
 
-from fvtf.cli.library import import_library
 from fvtf.cli.plan import make_plan
 from fvtf.cli.training import train_into
 
@@ -25,7 +24,6 @@ def demo(
     folder = out / "model"
     say("Training on it, as this command would:")
     say(_command("train", events, "--items", items, "--users", users, "--images", images, "--out", folder) + "\n")
-    import_library()
     model = train_into(make_plan(events, items=[items], users=[users], images=images), folder)
 
     shopper = int(shop.liking.std(axis=1)[:20].argmax())  # somebody with marked tastes

@@ -1,12 +1,13 @@
 """The commands that keep a model in use: change its catalogue, look into it, serve it, export it."""
 
+import gc
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-from fvtf.cli.library import import_library, load
+from fvtf.cli.library import load
 from fvtf.cli.options import Device, Encoding, Images, Items, Json, Model, Users, Vectors, vector_files
 from fvtf.errors import ConfigError
 from fvtf.extras import needs_extra
@@ -65,15 +66,14 @@ def serve(
     device: Device = "auto",
 ) -> None:
     """Serve the HTTP API and the web page."""
-    import_library()
     from fvtf import serving
 
+    gc.set_threshold(2000)  # many short collections, since requests would wait for a long one
     serving.serve(model, host, port, token=token, device=device)
 
 
 def export(model: Model, out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")]) -> None:
     """Write ONNX files that score without PyTorch."""
-    import_library()
     with needs_extra("export"):
         from fvtf.export import export
 

@@ -1,8 +1,5 @@
 """The way from a command into the library."""
 
-import functools
-import gc
-import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,19 +11,7 @@ if TYPE_CHECKING:
     from fvtf.recommender.api import Recommender
 
 
-@functools.cache
-def import_library() -> None:
-    """PyTorch makes countless objects as it loads. Few are garbage, so the collector is kept off them."""
-    gc.disable()
-    try:
-        importlib.import_module("fvtf.recommender.api")
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 def load(path: Path, device: str = "auto", *, live: bool = False) -> "Recommender":
-    import_library()
     from fvtf.data.tables import FrameKind
 
     model = fvtf.load(path, device=device, live=live)
@@ -37,7 +22,6 @@ def load(path: Path, device: str = "auto", *, live: bool = False) -> "Recommende
 @contextmanager
 def together(device: str) -> Iterator[bool]:
     """Work with torchrun's other workers, if there are any. Yields whether this one writes the results."""
-    import_library()
     from fvtf.training import workers
 
     with workers.join(device):

@@ -14,8 +14,9 @@ from rich.text import Text
 from fvtf.console import PlainConsole, say, table_of
 from fvtf.data.schema import LABEL, ROLES
 from fvtf.data.writing import check_destination, write_table
+from fvtf.recommender.describing import describe, describe_worth
 
-__all__ = ["check_destination", "give", "give_table", "grid", "portrait", "reasons", "show"]
+__all__ = ["check_destination", "describe", "give", "give_table", "grid", "portrait", "reasons", "show"]
 SCREEN = 200  # rows shown on a terminal
 REASONS = 10
 
@@ -80,9 +81,6 @@ def reasons(explanation: dict[str, Any]) -> RenderableType:
 
 def portrait(facts: dict[str, Any]) -> RenderableType:
     """The main facts of `Recommender.info`."""
-    from fvtf.recommender.evaluating import describe
-    from fvtf.recommender.worth import describe_worth
-
     schema, training = facts["schema"], facts["training"]
     heading = "{model}: {users:,} users, {items:,} items, {events:,} events; scores are {scores}".format(**facts)
     parts: list[RenderableType] = [Text(heading, style="bold")]

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fvtf.cli.library import import_library
 from fvtf.cli.options import Device, Images
 from fvtf.cli.plan import Plan, takes_plan
 from fvtf.errors import ConfigError
@@ -29,7 +28,6 @@ def compare(
     names = [name.strip() for name in models.split(",") if name.strip()]
     if not names:
         raise ConfigError("--models names no model. Give names between commas, as in --models fm,deepfm,fvtf-plus.")
-    import_library()
     for name in names:
         network_class(name)
     with needs_extra("report"):
@@ -47,7 +45,6 @@ def reproduce(
     device: Device = "auto",
 ) -> None:
     """Repeat the paper's experiments on MovieLens-1M."""
-    import_library()
     with needs_extra("report"):
         from fvtf.experiments.reproduce import reproduce
 

@@ -58,7 +58,6 @@ def evaluate(
         raise ConfigError(f"--report {report} must be a file whose name ends in .html, in a folder that exists.")
     with together(device) as first:
         from fvtf.cli import output
-        from fvtf.recommender.evaluating import describe
 
         loaded = load(model, device)
         if report and first:
@@ -69,7 +68,7 @@ def evaluate(
         else:
             metrics = loaded.evaluate(events, history=history, k=k, encoding=encoding)
         if first:
-            output.give(metrics, describe, as_json)
+            output.give(metrics, output.describe, as_json)
 
 
 def recommend(

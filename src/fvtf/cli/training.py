@@ -9,7 +9,7 @@ import fvtf
 from fvtf.cli.library import load, together
 from fvtf.cli.options import Device, Encoding, Model
 from fvtf.cli.plan import Plan, takes_plan
-from fvtf.config import Config
+from fvtf.config import DEFAULT_MODEL, Config
 from fvtf.models import NAMES
 
 if TYPE_CHECKING:
@@ -22,7 +22,8 @@ def train(
     *,
     out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
     model: Annotated[
-        str | None, Option(metavar="NAME", help=f"One of {', '.join(NAMES)}, or a plugin's.  [default: {NAMES[0]}]")
+        str | None,
+        Option(metavar="NAME", help=f"One of {', '.join(NAMES)}, or a plugin's.  [default: {DEFAULT_MODEL}]"),
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from where an interrupted run stopped.")] = False,
 ) -> None:
@@ -38,8 +39,8 @@ def train(
 def train_into(plan: Plan, out: Path, resume: bool = False) -> "Recommender":
     with together(plan.device):
         from fvtf.console import say
+        from fvtf.recommender.destination import check_destination
         from fvtf.recommender.lessons import recipe_of
-        from fvtf.recommender.store import check_destination
 
         check_destination(out)
         recipe_of(Config.parse(plan.settings))  # a wrong setting is refused before the data is read

@@ -1,6 +1,6 @@
 """Typed columns to integers. Every field is a weighted bag of rows in one shared embedding table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -42,6 +42,13 @@ class Field(Strict):
         return self.missing + 1
 
 
+def with_slots(fields: Iterable[Field]) -> Iterator[tuple[Field, slice]]:
+    """Each field of one side, with its columns in a `Coded`."""
+    end = 0
+    for field in fields:
+        yield field, slice(end, end := end + field.slots)
+
+
 class Vocabulary:
     """The fields, and a code for each of their values. Codes are only ever appended, so weights stay valid."""
 
@@ -49,6 +56,7 @@ class Vocabulary:
         self.fields = tuple(fields)
         self.values = pl.DataFrame(schema=VALUES) if values is None else values
         self.size = size
+        self._number = {field.missing: number for number, field in enumerate(self.fields)}
         self._by_field = {key[0]: part for key, part in self.values.partition_by("field", as_dict=True).items()}
         self._index: dict[int, dict[str, int]] = {}  # for a few values, since a join costs a pass over all
 
@@ -92,17 +100,14 @@ class Vocabulary:
         """Code the rows of a typed table. A column that it lacks counts as empty."""
         width = sum(field.slots for field in self.of(side))
         codes, weights = np.empty((len(table), width), np.int32), np.zeros((len(table), width), np.float32)
-        start = 0
-        for number, field in enumerate(self.fields):
-            if field.side != side:
-                continue
-            codes[:, start : start + field.slots], weights[:, start] = field.missing, 1
+        for field, own in with_slots(self.of(side)):
+            start = own.start
+            codes[:, own], weights[:, start] = field.missing, 1
             if field.name in table and table[field.name].count():
-                rows, slots, code, weight = self._entries(number, table[field.name])
+                rows, slots, code, weight = self._entries(self._number[field.missing], table[field.name])
                 codes[rows, start + slots], weights[rows, start + slots] = code, weight
             if field.kind == "id":  # no id and an unseen id are the same stranger
                 codes[codes[:, start] == field.missing, start] = field.other
-            start += field.slots
         return Coded(codes, weights)
 
     def _known(self, number: int) -> pl.DataFrame:

@@ -7,19 +7,16 @@ import polars as pl
 
 from fvtf.console import say
 from fvtf.data.cells import typed
-from fvtf.data.ids import as_ids, id_column
+from fvtf.data.ids import id_column
 from fvtf.data.labels import is_binary, needs_no_rule, read_labels
 from fvtf.data.movielens import movielens, with_year
-from fvtf.data.picture_folder import find_pictures, picture_files, picture_paths
+from fvtf.data.picture_folder import picture_paths
 from fvtf.data.roles import find_role, no_column, spelled
 from fvtf.data.schema import ITEM, LABEL, ROLES, TIME, USER, Column, Entity, Schema
 from fvtf.data.side_tables import find_key, key_names, one_row_each, picture_folders
 from fvtf.data.tables import Source, name_of, path_of, read_table
 from fvtf.data.times import read_times, with_clock
-from fvtf.data.vectors import read_vectors
 from fvtf.errors import DataError
-
-__all__ = ["as_ids", "find_pictures", "picture_files", "read_entities", "read_events", "read_ids", "read_vectors"]
 
 
 def read_events(

@@ -41,3 +41,14 @@ class Rows:
     def of_users(self, chosen: np.ndarray) -> "Rows":
         """`chosen` is a mask over all users."""
         return Rows.concat(self.take(part).take(chosen[self.user[part]]) for part in spill.chunks(len(self)))
+
+
+def distinct(rows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with its inverse for numbers below `size`, by marking where that is cheaper than sorting."""
+    if size > 8 * len(rows):
+        return np.unique(rows, return_inverse=True)
+    met, place = np.zeros(size, bool), np.empty(size, np.int64)
+    met[rows] = True
+    found = np.flatnonzero(met)
+    place[found] = np.arange(len(found))
+    return found, place.take(rows)

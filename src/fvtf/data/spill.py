@@ -52,6 +52,11 @@ def starts(counts: np.ndarray) -> np.ndarray:
     return start
 
 
+def order(values: np.ndarray) -> np.ndarray:
+    """A stable argsort of row numbers. Keys that end in each one's place sort several times faster."""
+    return np.sort((values.astype(np.int64) << 32) + np.arange(len(values))) & 0xFFFFFFFF
+
+
 def sample(frame: pl.DataFrame) -> pl.DataFrame:
     """Up to about a chunk of rows, evenly spread."""
     if len(frame) <= CHUNK:

@@ -13,6 +13,7 @@ from fvtf.data.movielens import movielens, with_year
 from fvtf.data.picture_folder import picture_files
 from fvtf.data.tables import read_table
 from fvtf.errors import ConfigError, DataError, FolderError
+from fvtf.files import drafting
 
 API = "https://api.themoviedb.org/3"
 WIDTH = "w342"
@@ -130,9 +131,8 @@ def _download(films: list[Film], service: Service, target: Path) -> dict[str, st
             if isinstance(result, DataError):
                 missing[film.id] = str(result)
             else:
-                partial = target / f"{film.id}.part"
-                partial.write_bytes(result)
-                partial.replace(target / f"{film.id}.jpg")
+                with drafting(target / f"{film.id}.jpg") as draft:
+                    draft.write_bytes(result)
     except OSError as error:
         raise FolderError(
             f"Cannot write to {target}: {error}. Free some space or give --out another folder."

@@ -39,6 +39,12 @@ def read_vectors(
     return one_row_each(pl.DataFrame({ITEM: ids, name: vectors(cells, ids, width, where)}), "item", where)
 
 
+def unit(rows: np.ndarray) -> np.ndarray:
+    """Scale to length 1 along the last axis, in place. Zeros stay so."""
+    rows /= np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-6)
+    return rows
+
+
 def _load(path: Path) -> np.ndarray | dict[str, np.ndarray]:
     try:
         with path.open("rb") as file:

@@ -1,6 +1,5 @@
 """Results to a file or to standard output, a part at a time."""
 
-import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,6 +10,7 @@ import polars as pl
 from fvtf.data.ids import as_text
 from fvtf.data.tables import JSON_LINES, PARQUET
 from fvtf.errors import ConfigError
+from fvtf.files import drafting
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
@@ -36,15 +36,11 @@ def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: Path | None
             sys.stdout.write(_flat(frame).write_csv(include_header=number == 0))
         return
     try:
-        with TemporaryDirectory(prefix=".fvtf-", dir=path.resolve().parent) as folder:
-            draft = Path(folder, "draft")
+        with drafting(path.resolve()) as draft:
             if path.suffix.lower() in PARQUET:
                 _write_parquet(frames, draft)
             else:
                 _write_text(frames, draft, SEPARATORS.get(path.suffix.lower()))
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())
-            draft.replace(path.resolve())
     except (OSError, pl.exceptions.ComputeError) as error:
         if not isinstance(error, OSError) and "os error" not in str(error):  # as Polars reports a full disk
             raise
@@ -52,26 +48,25 @@ def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: Path | None
 
 
 def _write_text(frames: Iterable[pl.DataFrame], draft: Path, separator: str | None) -> None:
-    with draft.open("w", encoding="utf-8", newline="") as file:
+    with draft.open("wb") as file:
         for number, frame in enumerate(frames):
-            for start in range(0, max(len(frame), 1), 100_000):
-                part = frame.slice(start, 100_000)
-                if separator:
-                    file.write(_flat(part).write_csv(include_header=number == start == 0, separator=separator))
-                else:
-                    file.write(part.with_columns(as_text(c) for c in part if c.dtype == pl.Binary).write_ndjson())
+            if separator:
+                _flat(frame).write_csv(file, include_header=number == 0, separator=separator)
+            else:
+                frame.with_columns(as_text(c) for c in frame if c.dtype == pl.Binary).write_ndjson(file)
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], draft: Path) -> None:
-    parts = []
-    for number, frame in enumerate(frames):
-        parts.append(draft.with_name(str(number)))
-        frame.write_parquet(parts[-1])
-    if len(parts) == 1:
-        parts[0].replace(draft)
-    else:
-        scans = [pl.scan_parquet(part, glob=False) for part in parts] or [pl.LazyFrame()]
-        pl.concat(scans, how="vertical_relaxed").sink_parquet(draft)
+    with TemporaryDirectory(prefix=".fvtf-", dir=draft.parent) as folder:
+        parts = []
+        for number, frame in enumerate(frames):
+            parts.append(Path(folder, str(number)))
+            frame.write_parquet(parts[-1])
+        if len(parts) == 1:
+            parts[0].replace(draft)
+        else:
+            scans = [pl.scan_parquet(part, glob=False) for part in parts] or [pl.LazyFrame()]
+            pl.concat(scans, how="vertical_relaxed").sink_parquet(draft)
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:

@@ -8,8 +8,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock
-
 from fvtf.errors import FolderError
 
 FILE = "content-1.sqlite"  # a change in how inputs are prepared takes a new number
@@ -50,6 +48,8 @@ class Shelf:
 @contextmanager
 def shelves(*names: str) -> Iterator[list[Shelf]]:
     """Open the cache for this thread."""
+    from filelock import FileLock  # it imports asyncio, which scoring need not wait for
+
     folder = Path(os.environ.get("FVTF_CACHE") or "~/.cache/fvtf").expanduser()
 
     def unusable(error: Exception) -> FolderError:

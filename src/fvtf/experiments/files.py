@@ -1,9 +1,9 @@
 """The folder of an experiment's results."""
 
-import os
 from pathlib import Path
 
 from fvtf.errors import FolderError
+from fvtf.files import drafting
 
 RUNS = "runs"
 
@@ -21,14 +21,8 @@ def prepare(out: str | Path) -> Path:
 
 
 def write(path: Path, content: str | bytes) -> None:
-    """The file appears whole or not at all."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with draft.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        with drafting(path) as draft:
+            draft.write_bytes(content.encode() if isinstance(content, str) else content)
     except OSError as error:
-        draft.unlink(missing_ok=True)
         raise FolderError(f"{path} cannot be written ({error.strerror}). Check the folder and its space.") from None

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from fvtf.config import Config
+from fvtf.config import DEFAULT_MODEL, Config
 from fvtf.console import say
 from fvtf.data.dataset import Dataset
 from fvtf.data.movielens import movielens
@@ -29,7 +29,7 @@ CLASSIC = ("lr", "fm")
 DEEP = ("wide-deep", "deepfm", "xdeepfm", "autoint", "hoafm", "ehafm")
 MULTI_MODAL = ("mlfm", "vbpr", "dicm", "cmbf", "fvtf")
 MODELS = (*CLASSIC, *DEEP, *MULTI_MODAL)
-PLUS = "fvtf-plus"  # not in the paper: it is listed, and no claim counts it
+PLUS = DEFAULT_MODEL  # not in the paper: it is listed, and no claim counts it
 SWEEPS: dict[str, tuple[Any, ...]] = {
     "fusion": ("bitwise", "mlp", "self-attention"),
     "layers": (1, 2, 3, 4, 5, 6),
@@ -138,7 +138,7 @@ class Experiments:
             scorer, curve = fit_scorer(bench.data, bench.parts, config)
             seconds[name] = curve[0]["seconds"]
         threads = torch.get_num_threads()
-        machine = torch.cuda.get_device_name() if scorer.device.type == "cuda" else f"the CPU, threads: {threads}"
+        machine = torch.cuda.get_device_name() if scorer.head.device.type == "cuda" else f"the CPU, threads: {threads}"
         files.write(path, json.dumps({"key": [bench.fingerprint, self.device], "seconds": seconds, "machine": machine}))
         return seconds, machine
 

@@ -10,6 +10,7 @@ from fvtf.console import say
 from fvtf.data.history import Past
 from fvtf.data.rows import Rows
 from fvtf.data.tables import Source, name_of
+from fvtf.data.times import DAY
 from fvtf.experiments import charts, files, page
 from fvtf.experiments.page import Section
 from fvtf.experiments.tables import Table, number
@@ -18,7 +19,6 @@ from fvtf.recommender.api import Recommender
 from fvtf.recommender.evaluating import Evaluation, evaluate
 from fvtf.recommender.trained import Trained
 
-DAY = 86_400_000_000  # microseconds
 AGES = {"under a day": 0, "1 to 6 days": 1, "7 to 29 days": 7, "30 to 364 days": 30, "a year or more": 365}
 COUNTS = {"none": 0, "1 to 9": 1, "10 to 99": 10, "100 to 999": 100, "1,000 or more": 1000}
 MEASURES = {"auc": "AUC", "logloss": "log loss", "user_auc": "per-user AUC", "calibration_error": "calibration error"}

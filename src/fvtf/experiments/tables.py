@@ -45,7 +45,7 @@ def with_spread(arm: Arm, measure: str) -> str:
     return " ± ".join(filter(None, (number(arm.mean(measure)), number(arm.spread(measure)))))
 
 
-def against(arms: Sequence[Arm], reference: Arm, first: str = "model") -> tuple[Table, list[dict[str, Any]]]:
+def against(arms: Sequence[Arm], reference: Arm) -> tuple[Table, list[dict[str, Any]]]:
     """Each arm's means and its gap to the reference: as a table to read, and as records in full precision."""
     rows, records = [], []
     for arm in arms:
@@ -56,7 +56,7 @@ def against(arms: Sequence[Arm], reference: Arm, first: str = "model") -> tuple[
         for measure in ("auc", "logloss", "user_auc", "calibration_error"):
             record |= {measure: arm.mean(measure), f"{measure}_sd": arm.spread(measure)}
         records.append(record | {"against": reference.name, "gap": gap.value, "gap_low": gap.low, "gap_high": gap.high})
-    return Table([first, "AUC", "log loss", f"AUC less {reference.name} (95%)"], rows), records
+    return Table(["model", "AUC", "log loss", f"AUC less {reference.name} (95%)"], rows), records
 
 
 def as_csv(records: Sequence[dict[str, Any]]) -> str:

@@ -22,7 +22,7 @@ class Graph(nn.Module):
     def __init__(self, scorer: Scorer, past: Past) -> None:
         super().__init__()
         users, items, self.timed = scorer.users, scorer.items, bool(scorer.schema.time)
-        self.network = deepcopy(scorer.network).cpu()
+        self.network = deepcopy(scorer.head.network).cpu()
         self.readout = Readout(scorer, scorer.taste, past) if scorer.taste else None
         self.user_codes, self.user_weights = Table(users["codes"]), Table(users["weights"])
         self.item_codes, self.item_weights = Table(items["codes"]), Table(items["weights"])

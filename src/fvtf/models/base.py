@@ -1,25 +1,14 @@
 """What every network takes and gives. A network knows no files, devices or optimisers."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
 from fvtf.config import Recipe, Strict
+from fvtf.models.shape import Shape
 from fvtf.nn.fields import Fields
 
-
-@dataclass(frozen=True)
-class Shape:
-    """What a network sizes itself from. The tuples give the number of slots of each field, in order."""
-
-    vocabulary: int  # rows of the embedding table that all fields share
-    user: tuple[int, ...]
-    item: tuple[int, ...]
-    context: tuple[int, ...]
-    ids: bool  # whether the first user field and the first item field are the ids
-    picture: int  # width of a picture vector; 0 without pictures
-    signals: int  # number of signals; 0 unless the network asks for them
+__all__ = ["Batch", "Network", "Shape"]
 
 
 class Batch(NamedTuple):

@@ -43,6 +43,11 @@ class FieldEmbedding(nn.Module):
         return torch.cat([bag.sum(1, keepdim=True) if bag.shape[1] > 1 else bag for bag in bags], dim=1)
 
 
+def embeddings(network: nn.Module) -> dict[str, FieldEmbedding]:
+    """By the names of their weights."""
+    return {f"{name}.weight": part for name, part in network.named_modules() if isinstance(part, FieldEmbedding)}
+
+
 def take(table: Tensor, rows: Tensor) -> Tensor:
     """`table[rows]`, with a backward pass that is repeatable and, on a CPU, several times faster."""
     if table.is_cuda:  # where it is index_select whose sums come in no fixed order

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fvtf.compiled import kernel
 from fvtf.data.history import Past
-from fvtf.reach.keys import kernel
 
 LIKES, OTHERS = 384, 128  # a user's latest liked items, and other items, that count. This bounds all work per user.
 

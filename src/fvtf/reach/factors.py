@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fvtf.compiled import kernel
 from fvtf.reach.baskets import Baskets
 from fvtf.reach.graph import most_popular
-from fvtf.reach.keys import kernel
 
 WIDTH = 128
 HEAD = 30_000  # the directions are found among so many popular items, and the others are folded in

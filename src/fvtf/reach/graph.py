@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
+from fvtf.compiled import kernel
 from fvtf.reach.baskets import LIKES, OTHERS, Baskets
-from fvtf.reach.keys import keep_best, kernel, key, row_of
+from fvtf.reach.keys import keep_best, key, row_of
 
 NEIGHBOURS = 100
 RIDGE_NEIGHBOURS = 200
@@ -43,6 +43,8 @@ def walk_graph(baskets: Baskets, mass: np.ndarray, timed: bool) -> Graph:
 
 def ridge_graph(baskets: Baskets, mass: np.ndarray, size: int) -> Graph:
     """EASE (Steck, 2019) among the `size` most popular items, each of which keeps its greatest weights."""
+    import torch  # scoring does without it
+
     rows, place = most_popular(mass, size)
     gram = np.zeros((len(rows), len(rows)), np.float32)
     _gram(baskets, place, gram, np.empty(LIKES + OTHERS, np.uint32), np.empty(LIKES + OTHERS, np.float32))

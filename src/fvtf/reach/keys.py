@@ -1,15 +1,9 @@
 """Picking the best of many in compiled code. A score and a row are packed into one integer that sorts as they do."""
 
-from collections.abc import Callable
-from typing import Any
-
-import numba
 import numpy as np
 
-# Sums may be reordered and so vectorised. Kernels allocate nothing, so they can do without reference counts.
-OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy", "_nrt": False}
-kernel: Callable[[Any], Any] = numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS)  # type: ignore[call-overload]
-inner: Callable[[Any], Any] = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)  # type: ignore[call-overload]
+from fvtf.compiled import kernel
+
 LOW = 0x7FFFFFFF
 
 

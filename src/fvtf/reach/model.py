@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fvtf.compiled import spread
 from fvtf.data.history import Past
 from fvtf.reach import index
 from fvtf.reach.baskets import Baskets
@@ -17,6 +18,7 @@ from fvtf.reach.search import search
 
 PARTS = {"walk": Graph, "ridge": Graph, "items": Items, "weights": Weights, "cells": Cells}
 CANDIDATES = 128  # more than twice the shortlist are blended, and as many again in a large catalogue
+USER_COST = 150  # of a search, as `spread` counts: in events
 
 
 @dataclass
@@ -83,20 +85,26 @@ class Reach:
     ) -> tuple[np.ndarray, np.ndarray]:
         if len(masks[0]) != self.size or len(masks[1]) != self.size:  # compiled code checks no bounds
             raise ValueError(f"Reach knows {self.size} items, but the masks have {len(masks[0])} and {len(masks[1])}.")
-        space = desk(max(self.size, count))
-        logits = np.zeros(found.shape, np.float32)
-        sheets = Sheets(
-            np.zeros((1 if scan else len(found), len(self.weights.rough), count), np.float32),
-            np.empty((2, count), np.float32),
-            np.empty(count, np.uint32),
-            np.empty(self.items.edges[-1], np.float32),
-            np.empty(len(self.cells.basis), np.float32),
-            np.empty(len(self.cells.start) - 1, np.int64),
-        )
-        baskets = Baskets.of(past, self.unliked, space.marks)
+        logits, features = np.zeros(found.shape, np.float32), len(self.weights.rough)
+        kept = np.zeros((0 if scan else len(found), features, count), np.float32)
         tables = self.walk, self.ridge, self.items, self.cells, self.weights
-        search(baskets, barred.start, barred.item, *masks, *tables, space, sheets, scan, self.weight, found, logits)
-        return logits, sheets.features
+
+        def work(first: int, end: int) -> None:
+            space, some = desk(max(self.size, count)), slice(first, end)
+            sheets = Sheets(
+                np.zeros((1, features, count), np.float32) if scan else kept[some],
+                np.empty((2, count), np.float32),
+                np.empty(count, np.uint32),
+                np.empty(self.items.edges[-1], np.float32),
+                np.empty(len(self.cells.basis), np.float32),
+                np.empty(len(self.cells.start) - 1, np.int64),
+            )
+            baskets = Baskets.of(past.span(first, end), self.unliked, space.marks)
+            given = baskets, barred.start[first : end + 1], barred.item, *masks
+            search(*given, *tables, space, sheets, scan, self.weight, found[some], logits[some])
+
+        spread(work, len(found), np.arange(1, len(found) + 1) * USER_COST)
+        return logits, kept
 
 
 def linear_part(weights: Weights, weight: float) -> Linear:

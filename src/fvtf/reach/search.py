@@ -5,12 +5,13 @@ A user's result depends on nothing but that user's basket.
 
 import numpy as np
 
+from fvtf.compiled import inline, kernel
 from fvtf.reach.baskets import Baskets
 from fvtf.reach.desk import BASKET, COSINES, FAR, NEAR, RECENT, RIDGE, WALKS, Desk, Sheets, Weights
 from fvtf.reach.graph import Graph
 from fvtf.reach.index import Cells
 from fvtf.reach.items import GATES, LENGTH, LIKED, TRAITS, UNIT, Items
-from fvtf.reach.keys import inner, keep_best, kernel, key, row_of
+from fvtf.reach.keys import keep_best, key, row_of
 
 SECOND_STEPS = 48  # items from which the walk goes on
 FADE = np.float32(0.8)  # for RECENT, from one event to the one before
@@ -83,7 +84,7 @@ def cosines(vectors: np.ndarray, query: np.ndarray, first: int, result: np.ndarr
         result[row] = _dot(vectors[row, first : first + len(query)], query) / UNIT
 
 
-@inner
+@inline
 def _dot(codes: np.ndarray, vector: np.ndarray) -> np.float32:
     total = np.float32(0)
     for d in range(len(vector)):
@@ -91,14 +92,14 @@ def _dot(codes: np.ndarray, vector: np.ndarray) -> np.float32:
     return total
 
 
-@inner
+@inline
 def _squash(value: np.float32) -> np.float32:
     """About sign(x) log2(1 + |x|), read off the float's bits."""
     size = np.float32(np.float32(np.float32(1) + abs(value)).view(np.int32) - 0x3F800000) * np.float32(2**-23)
     return np.copysign(size, value)
 
 
-@inner
+@inline
 def _profile(item: np.ndarray, weight: np.ndarray, items: Items, vector: np.ndarray) -> None:
     """The direction of the sum of the basket's vectors, block by block."""
     vectors, traits, edges = items
@@ -116,7 +117,7 @@ def _profile(item: np.ndarray, weight: np.ndarray, items: Items, vector: np.ndar
             part[d] *= scale
 
 
-@inner
+@inline
 def _step(graph: Graph, row: int, share: np.float32, channel: int, space: Desk, size: int, whole: int) -> int:
     """Add to the walks along one item's edges. Where the pool is not the `whole` catalogue, their ends join it."""
     start, item, weight = graph
@@ -133,7 +134,7 @@ def _step(graph: Graph, row: int, share: np.float32, channel: int, space: Desk, 
     return size
 
 
-@inner
+@inline
 def _walk(item: np.ndarray, weight: np.ndarray, walk: Graph, ridge: Graph, space: Desk, whole: int) -> int:
     """Fill the desk's walks and pool, and give the size of the pool."""
     walks, _, pool, keys = space
@@ -157,7 +158,7 @@ def _walk(item: np.ndarray, weight: np.ndarray, walk: Graph, ridge: Graph, space
     return size
 
 
-@inner
+@inline
 def _scan(
     cells: Cells,
     query: np.ndarray,
@@ -174,7 +175,7 @@ def _scan(
     start, member, codes, terms = cells.start, cells.member, cells.codes, cells.terms
     for cell in range(len(order) - 1):
         order[cell] = key(_dot(cells.centres[cell, :-1], query) + cells.centres[cell, -1] / UNIT, cell)
-    order[-1] = key(np.float32(np.inf), len(order) - 1)  # the items that came after the others were filed
+    order[-1] = key(np.float32(1e30), len(order) - 1)  # the items that came after the others were filed
     done = met = 0
     while done < len(order) and met < max(scan, count):
         for _ in range(keep_best(order[done:], len(order) - done, np.int64(CELLS_AT_ONCE))):
@@ -191,7 +192,7 @@ def _scan(
     return size
 
 
-@inner
+@inline
 def _guess(
     cells: Cells, query: np.ndarray, listed: np.ndarray, allowed: np.ndarray, weights: Weights, space: Desk, size: int
 ) -> int:
@@ -209,7 +210,7 @@ def _guess(
     return count
 
 
-@inner
+@inline
 def _describe(
     rows: np.ndarray,
     basket: int,
@@ -234,7 +235,7 @@ def _describe(
                 table[COSINES + block * GATES + gate, n] = cosine * traits[row, gate]
 
 
-@inner
+@inline
 def _blend(table: np.ndarray, weights: Weights, sums: np.ndarray) -> None:
     """Write the logits to `sums[0]`."""
     total, unit = sums[0], sums[1]

@@ -11,10 +11,11 @@ from fvtf.data.dataset import Dataset
 from fvtf.data.ids import as_ids
 from fvtf.data.tables import FrameKind, Source, frame_kind, like
 from fvtf.errors import ConfigError
-from fvtf.recommender import changes, evaluating, explaining, fitting, listing, predicting, similar, updating
-from fvtf.recommender.listing import By, Exclude
+from fvtf.recommender import changes, evaluating, explaining, listing, predicting, similar
+from fvtf.recommender.destination import check_destination
+from fvtf.recommender.ranking import By, Exclude
 from fvtf.recommender.resuming import Run
-from fvtf.recommender.store import Store, check_destination
+from fvtf.recommender.store import Store
 from fvtf.recommender.summary import summarise
 from fvtf.training import workers
 
@@ -105,6 +106,8 @@ class Recommender:
 
     def update(self, events: Source | None = None, *, encoding: str | None = None) -> dict[str, Any]:
         """Train on `events` and on those added since training, from where the model stands."""
+        from fvtf.recommender import updating  # with PyTorch, which scoring does without
+
         with self.store.rewriting() as model:
             return updating.update(model, events, encoding)
 
@@ -131,6 +134,8 @@ def train(
 
     With `out` the model is saved there, and an interrupted run can `resume`.
     """
+    from fvtf.recommender import fitting
+
     config = Config.parse(settings)
     folder = None if out is None else Path(out)
     if folder:

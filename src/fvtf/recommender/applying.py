@@ -5,12 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
-import torch
 
 from fvtf.data.entities import STRANGER
 from fvtf.data.fields import Vocabulary
 from fvtf.data.schema import ITEM, LABEL, SIDES, TIME, USER, Entity
-from fvtf.nn.fields import FieldEmbedding
 from fvtf.recommender.journal import DELISTED, EVENTS, Change
 from fvtf.recommender.reaching import place_items
 from fvtf.recommender.trained import Trained
@@ -48,10 +46,7 @@ def erase(model: Trained, users: list[str]) -> None:
             gone |= (pl.col("field") == number) & pl.col("value").is_in(alone.implode())
     codes = vocabulary.values.filter(gone)["code"].to_list()
     scorer.vocabulary = Vocabulary(vocabulary.fields, vocabulary.values.filter(~gone), vocabulary.size)
-    with torch.no_grad():
-        for module in scorer.network.modules():
-            if isinstance(module, FieldEmbedding):
-                module.weight[codes] = 0
+    scorer.head.forget(codes)
 
 
 def _values(cells: pl.Series) -> pl.Series:

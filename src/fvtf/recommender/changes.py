@@ -10,9 +10,12 @@ import polars as pl
 
 from fvtf.console import say
 from fvtf.data.entities import STRANGER
-from fvtf.data.reading import as_ids, picture_files, read_entities, read_events, read_vectors
+from fvtf.data.ids import as_ids
+from fvtf.data.picture_folder import picture_files
+from fvtf.data.reading import read_entities, read_events
 from fvtf.data.schema import ITEM, TIME, USER, Entity, Schema
 from fvtf.data.tables import Source
+from fvtf.data.vectors import read_vectors
 from fvtf.errors import ConfigError, DataError
 from fvtf.recommender.applying import apply, erase
 from fvtf.recommender.content import ENCODED, THUMBNAIL, encoded

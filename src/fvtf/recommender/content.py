@@ -11,6 +11,7 @@ from fvtf import encoders
 from fvtf.config import Strict
 from fvtf.console import say
 from fvtf.data.schema import Column, Entity
+from fvtf.data.vectors import unit
 from fvtf.training import workers
 
 WIDTH = 128  # principal components kept of each modality
@@ -105,11 +106,6 @@ class Content:
         if cells.count():
             result[cells.is_not_null().to_numpy()] = _raw(cells.drop_nulls(), self.modalities[number]) - mean
         return result
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    vectors = vectors.astype(np.float32)
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)
 
 
 def _together(encode: Callable[[list], encoders.Encoded], sources: list) -> encoders.Encoded:

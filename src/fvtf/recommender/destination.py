@@ -8,7 +8,7 @@ from fvtf.errors import FolderError
 from fvtf.recommender import folder, journal
 
 HARMLESS = (".DS_Store", ".gitignore", ".gitkeep", "lost+found")
-CHECKPOINT_FILE = r".+\.(safetensors|partial)|run\.(json|new)|\.tmp\w+"
+CHECKPOINT_FILE = r".+\.(safetensors|partial)|run\.json|\.tmp\w+"
 
 
 def check_destination(path: Path) -> None:

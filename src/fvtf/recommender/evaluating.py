@@ -4,23 +4,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from rich.console import Group
 
-from fvtf.console import table_of
 from fvtf.data.entities import STRANGER
 from fvtf.data.history import Past
 from fvtf.data.reading import read_events
 from fvtf.data.rows import Rows
 from fvtf.data.schema import ITEM
 from fvtf.data.tables import Source, name_of
-from fvtf.errors import ConfigError, DataError
+from fvtf.errors import DataError
 from fvtf.metrics import click_metrics, ranking_metrics
 from fvtf.recommender import ranking
+from fvtf.recommender.listing import check_k
 from fvtf.recommender.predicting import count_strangers, read_history
 from fvtf.recommender.scorer import Scorer
 from fvtf.recommender.trained import Trained
 
-MAX_K = 1000
+MAX_K = 1000  # the lists of all users are held at once
 MAX_USERS = 20_000  # whose lists are made; of more, a fixed sample
 USERS_AT_ONCE = 1024
 
@@ -33,8 +32,7 @@ class Evaluation(NamedTuple):
 
 def evaluate(model: Trained, source: Source, history: Source | None, k: int, encoding: str | None) -> Evaluation:
     scorer = model.scorer
-    if not 1 <= k <= MAX_K:
-        raise ConfigError(f"k is {k}, and must be from 1 to {MAX_K:,}.")
+    check_k(k, MAX_K)
     events = read_events(source, scorer.schema, labelled=True, encoding=encoding)
     if events.is_empty():
         raise DataError(f"{name_of(source, 'events')} has no labelled rows, so there is nothing to measure.")
@@ -61,27 +59,6 @@ def click_measures(scorer: Scorer, rows: Rows, scores: np.ndarray, owner: np.nda
 
     new_user, new_item = scorer.novelty(rows)
     return over(slice(None)) | {"new_users": over(new_user), "new_items": over(new_item)}
-
-
-def describe(metrics: dict[str, Any]) -> Group:
-    def cells(row: dict[str, Any], *names: str) -> list[str]:
-        return ["" if row[name] is None else f"{row[name]:.4f}" for name in names]
-
-    clicks = table_of("", "rows", "AUC", "log loss", "per-user AUC", "calibration error")
-    for title, row in (("all", metrics), ("new users", metrics["new_users"]), ("new items", metrics["new_items"])):
-        if row["rows"]:
-            clicks.add_row(title, f"{row['rows']:,}", *cells(row, "auc", "logloss", "user_auc", "calibration_error"))
-    parts: list[Any] = [clicks]
-    if lists := metrics.get("ranking"):
-        ranks = table_of(f"top {lists['k']} of {lists['users']:,} users", "recall", "NDCG", "coverage")
-        for title, row in (("this model", lists), ("popularity", lists["popularity"])):
-            ranks.add_row(title, *cells(row, "recall", "ndcg", "coverage"))
-        parts += ["", ranks]
-    if known := metrics.get("known_rows"):
-        parts.append(
-            f"\nThe model already holds {known:,} of these events. Events that it has learned from flatter it."
-        )
-    return Group(*parts)
 
 
 def _list_measures(model: Trained, rows: Rows, owner: np.ndarray, past: Past, ids: pl.Series, k: int) -> dict | None:

@@ -10,7 +10,7 @@ import polars as pl
 from fvtf.data.entities import STRANGER, Entities
 from fvtf.data.fields import Coded
 from fvtf.data.history import Past
-from fvtf.data.reading import as_ids
+from fvtf.data.ids import as_ids
 from fvtf.data.rows import Rows
 from fvtf.data.schema import Entity
 from fvtf.recommender.content import ENCODED
@@ -111,7 +111,7 @@ def _with_copies(scorer: Scorer, side: Entity, rows: np.ndarray) -> Scorer:
     entities, rows = scorer.side(side), np.append(STRANGER, rows)
     copies = Entities(side, entities.records(rows), {name: array[rows] for name, array in entities.arrays.items()})
     copy = replace(scorer, **{f"{side}s": copies})  # type: ignore[arg-type]
-    copy.network = scorer.network
+    copy.head = scorer.head
     return copy
 
 

@@ -10,24 +10,26 @@ import polars as pl
 from fvtf.config import Config
 from fvtf.console import say
 from fvtf.data.dataset import Dataset
+from fvtf.data.examples import Examples
 from fvtf.data.history import Past
+from fvtf.data.rows import Rows
 from fvtf.data.sampling import with_negatives
 from fvtf.data.splits import Parts, split
 from fvtf.metrics import auc, log_loss, user_auc
 from fvtf.models import network_class
 from fvtf.recommender import lessons, tables, updating
 from fvtf.recommender.calibration import Calibration, sigmoid
-from fvtf.recommender.evaluating import click_measures, describe
+from fvtf.recommender.describing import describe, describe_worth
+from fvtf.recommender.evaluating import click_measures
+from fvtf.recommender.head import Head
 from fvtf.recommender.lessons import recipe_of
 from fvtf.recommender.reaching import fit_reach
 from fvtf.recommender.resuming import Checkpoints, Run
 from fvtf.recommender.scorer import Scorer
 from fvtf.recommender.trained import Trained
-from fvtf.recommender.worth import describe_worth, modality_worth
+from fvtf.recommender.worth import modality_worth
 from fvtf.taste.learning import Learner
 from fvtf.training import loop
-from fvtf.training.batches import Examples
-from fvtf.training.scoring import logits
 
 MAX_VALID = 200_000  # rows that steer stopping and calibration
 
@@ -52,8 +54,10 @@ def fit(data: Dataset, config: Config, run: Run | None = None) -> Trained:
     report["worth"] = modality_worth(scorer, learner, valid) if learner else []
     del learner
     if parts.kind:
-        report["test"] = _measured(scorer, _held_out(scorer, parts.test, parts.kind == "time"))
-        scorer.history.add(scorer.code(parts.test), repeats=True)
+        test = scorer.code(parts.test)
+        report["test"] = _measured(scorer, _held_out(scorer, test, parts.kind == "time"))
+        scorer.history.add(test, repeats=True)
+        del test
         say("Taking in the validation and test events.")
         updating.learn(scorer, pl.concat([parts.valid, parts.test]))
     say("Learning what each user would come to at all, for lists.")
@@ -71,8 +75,8 @@ def fit_scorer(data: Dataset, parts: Parts, config: Config) -> tuple[Scorer, loo
 def _fit(data: Dataset, parts: Parts, config: Config, run: Run | None) -> Fitted:
     recipe, random = recipe_of(config), np.random.default_rng(config.seed)
     scorer = tables.untrained(data, parts.train, config)
-    train = scorer.code(parts.train)
-    files = run.checkpoints(scorer, train, parts.valid) if run else Checkpoints()
+    train, steering = scorer.code(parts.train), scorer.code(parts.valid)
+    files = run.checkpoints(scorer, train, steering) if run else Checkpoints()
     scorer.history.add(train, repeats=True)
     learner = None
     if network_class(config.model).uses_signals:
@@ -81,27 +85,27 @@ def _fit(data: Dataset, parts: Parts, config: Config, run: Run | None) -> Fitted
         learner, until = lessons.learner_of(scorer, random), scorer.history.last_time
         options = {"timed": bool(data.schema.time), "labelled": bool(data.schema.label)}
         scorer.taste, signals = learner.fit(lesson, config.effort, until, files.beliefs, **options)
-        scorer.build_network()
+        scorer.head = Head(config, scorer.shape)
         examples = scorer.examples(lesson.rows, lesson.owner, lesson.past, lesson.hidden, signals)
     else:
-        scorer.build_network()
+        scorer.head = Head(config, scorer.shape)
         examples = lessons.examples_of(scorer, train, random)
     del train
-    scorer.history.add(scorer.code(parts.valid), repeats=True)
-    valid = _held_out(scorer, parts.valid, False)
-    validate, device = _validation(scorer, valid), scorer.device
+    scorer.history.add(steering, repeats=True)
+    valid = _held_out(scorer, steering, False)
+    head, validate = scorer.head, _validation(scorer, valid)
     curve = loop.fit(
-        scorer.network, examples, validate, recipe, seed=config.seed, device=device, checkpoint=files.network
+        head.network, examples, validate, recipe, seed=config.seed, device=head.device, checkpoint=files.network
     )
-    raw = logits(scorer.network, valid, scorer.device)
+    raw = scorer.head.logits(valid)
     scorer.calibration = Calibration.fit(raw, *scorer.novelty(valid.rows), valid.rows.label)
     return Fitted(scorer, curve, valid, learner)
 
 
-def _held_out(scorer: Scorer, events: pl.DataFrame, as_history: bool) -> Examples:
+def _held_out(scorer: Scorer, events: Rows, as_history: bool) -> Examples:
     """The events, or those of a sample of the users, ready to be scored. Clicks alone get drawn negatives."""
     random = np.random.default_rng([scorer.config.seed, 2])
-    rows = lessons.of_some_users(scorer, scorer.code(events), MAX_VALID, random)
+    rows = lessons.of_some_users(scorer, events, MAX_VALID, random)
     users, owner = np.unique(rows.user, return_inverse=True)
     past, hidden = scorer.history.of(users), rows.item
     if as_history:
@@ -117,7 +121,7 @@ def _validation(scorer: Scorer, valid: Examples) -> Callable[[], dict[str, Any]]
     rows = valid.rows
 
     def validate() -> dict[str, Any]:
-        scores = logits(scorer.network, valid, scorer.device)
+        scores = scorer.head.logits(valid)
         if not scorer.schema.label:
             return {"valid_user_auc": user_auc(rows.user, rows.label, scores)}
         return {"valid_auc": auc(rows.label, scores), "valid_logloss": log_loss(rows.label, sigmoid(scores))}
@@ -126,7 +130,7 @@ def _validation(scorer: Scorer, valid: Examples) -> Callable[[], dict[str, Any]]
 
 
 def _measured(scorer: Scorer, examples: Examples) -> dict[str, Any]:
-    raw = logits(scorer.network, examples, scorer.device)
+    raw = scorer.head.logits(examples)
     return click_measures(scorer, examples.rows, scorer.calibration(raw, *scorer.novelty(examples.rows)))
 
 

@@ -155,7 +155,7 @@ def unwritable(path: Path, cause: object) -> FolderError:
 
 
 def parquet(table: pl.DataFrame) -> bytes:
-    table.write_parquet(buffer := BytesIO(), statistics=False)
+    table.write_parquet(buffer := BytesIO(), compression="lz4", statistics=False)
     return buffer.getvalue()
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from fvtf.config import Config, Effort, Recipe
 from fvtf.data import spill
-from fvtf.data.fields import Coded, Field
+from fvtf.data.examples import Examples
+from fvtf.data.fields import Coded, Field, with_slots
 from fvtf.data.history import event_order
 from fvtf.data.rows import Rows
 from fvtf.data.sampling import with_negatives
@@ -15,7 +16,6 @@ from fvtf.recommender.scorer import Scorer
 from fvtf.taste.features import Layout
 from fvtf.taste.learning import Learner, Lesson
 from fvtf.taste.pairs import Events, Pairs
-from fvtf.training.batches import Examples
 
 # The default model's network is small, and needs no more rows than this. Its beliefs are fitted to all.
 MAX_ROWS: dict[Effort, int] = {"quick": 300_000, "normal": 1_000_000, "best": 3_000_000}
@@ -96,9 +96,8 @@ def pool(scorer: Scorer) -> np.ndarray:
 
 def _blanked(context: Coded, fields: tuple[Field, ...], random: np.random.Generator) -> Coded:
     codes, weights = context
-    whole, first = random.random(len(codes) if fields else 0) < BLANK_CONTEXT / 2, 0
-    for field in fields:
-        blank, slots = whole | (random.random(len(codes)) < BLANK_CONTEXT / 2), slice(first, first + field.slots)
+    whole = random.random(len(codes) if fields else 0) < BLANK_CONTEXT / 2
+    for field, slots in with_slots(fields):
+        blank = whole | (random.random(len(codes)) < BLANK_CONTEXT / 2)
         codes[blank, slots], weights[blank, slots] = field.missing, np.arange(field.slots) == 0
-        first += field.slots
     return context

@@ -1,6 +1,6 @@
 """Lists in the caller's own ids: a request is checked, turned into rows, and answered in parts."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from os import PathLike
@@ -12,7 +12,8 @@ import polars as pl
 
 from fvtf.console import say
 from fvtf.data.entities import STRANGER
-from fvtf.data.reading import as_ids, read_ids
+from fvtf.data.ids import as_ids
+from fvtf.data.reading import read_ids
 from fvtf.data.schema import ITEM, USER, Entity
 from fvtf.data.tables import PARTS, SHEETS
 from fvtf.errors import ConfigError, DataError
@@ -20,8 +21,6 @@ from fvtf.recommender.conditions import matching
 from fvtf.recommender.ranking import By, Exclude, neutral_context, top, with_liked
 from fvtf.recommender.scorer import Scorer
 from fvtf.recommender.trained import Trained
-
-__all__ = ["EVERYONE", "MAX_K", "By", "Exclude", "Request", "allowed_items", "check_k", "item_rows", "recommend"]
 
 EVERYONE: Any = object()  # in place of the users: all that the model knows
 MAX_K = 10_000
@@ -49,9 +48,9 @@ class Request:
                 raise ConfigError(f"{name} cannot be {getattr(self, name)!r}. Choose from {', '.join(get_args(kind))}.")
 
 
-def check_k(k: object) -> None:
-    if not isinstance(k, Integral) or not 1 <= int(k) <= MAX_K:
-        raise ConfigError(f"k must be a whole number from 1 to {MAX_K:,}, not {k!r}.")
+def check_k(k: object, most: int = MAX_K) -> None:
+    if not isinstance(k, Integral) or not 1 <= int(k) <= most:
+        raise ConfigError(f"k must be a whole number from 1 to {most:,}, not {k!r}.")
 
 
 def recommend(model: Trained, request: Request, share: slice = slice(None)) -> Iterator[pl.DataFrame]:
@@ -59,7 +58,9 @@ def recommend(model: Trained, request: Request, share: slice = slice(None)) -> I
     scorer, k = model.scorer, min(request.k, len(model.scorer.items))
     liked = item_rows(scorer, request.liked)
     context = neutral_context(scorer, request.context)
-    allowed = allowed_items(scorer, request.where, request.candidates, request.encoding)
+    allowed = None if request.where is None else matching(scorer.items.frame, scorer.schema, request.where)
+    if request.candidates is not None:
+        allowed = among(scorer, _ids(scorer, ITEM, request.candidates, request.encoding), allowed)
     names, users = _users(scorer, request)
     step = max(PART // (64 + 2 * k), 1)
     firsts = range(0, max(len(users), 1), step)
@@ -78,14 +79,8 @@ def recommend(model: Trained, request: Request, share: slice = slice(None)) -> I
         )
 
 
-def allowed_items(
-    scorer: Scorer, where: str | None, candidates: Any = None, encoding: str | None = None
-) -> np.ndarray | None:
-    """The mask for `top`, or None where all items are allowed. `candidates` are ids, or a table with some."""
-    allowed = None if where is None else matching(scorer.items.frame, scorer.schema, where)
-    if candidates is None:
-        return allowed
-    ids = _ids(scorer, ITEM, candidates, encoding)
+def among(scorer: Scorer, ids: Sequence[str], allowed: np.ndarray | None) -> np.ndarray:
+    """A mask for `top`: the items that are named and, if there is such a mask already, `allowed`."""
     rows = scorer.items.rows(ids)
     _count_unknown(ids, rows, "candidates are not in the catalogue, and are left out")
     named = np.zeros(len(scorer.items), bool)
@@ -135,6 +130,6 @@ def _listed(ids: Any) -> list[str]:
     return as_ids(ids)
 
 
-def _count_unknown(ids: list[str], rows: np.ndarray, what: str) -> None:
+def _count_unknown(ids: Sequence[str], rows: np.ndarray, what: str) -> None:
     if len(unknown := np.flatnonzero(rows == STRANGER)):
         say(f"{len(unknown):,} of {len(ids):,} {what}. The first is {ids[unknown[0]]!r}.")

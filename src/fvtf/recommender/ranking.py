@@ -16,11 +16,12 @@ from fvtf.data.rows import Rows
 from fvtf.errors import ConfigError
 from fvtf.reach import Reach
 from fvtf.recommender.calibration import EPSILON
-from fvtf.recommender.scorer import CHUNK, Scorer
+from fvtf.recommender.scorer import Scorer
 from fvtf.recommender.trained import Trained
 
 Exclude = Literal["seen", "liked", "none"]
 By = Literal["relevance", "score"]
+PAIRS_AT_ONCE = 2**17
 DEPTHS, KEPT = (32, 512), 0.98  # bounds on the shortlist for a top ten, and the share of the ten that it should hold
 
 
@@ -123,7 +124,7 @@ def _by_score(
     pool, place = np.flatnonzero(eligible).astype(np.int32), np.cumsum(eligible) - 1
     barred = barred.where(eligible[barred.item])
     best, their = np.empty((len(users), k), np.int32), np.empty((len(users), k), np.float32)
-    step = max(CHUNK // max(len(pool), 1), 1)
+    step = max(PAIRS_AT_ONCE // max(len(pool), 1), 1)
     for first in range(0, len(users), step):
         part = np.arange(first, min(first + step, len(users)))
         items, out = np.tile(pool, (len(part), 1)), barred.take(part)

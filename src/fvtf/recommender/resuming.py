@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from fvtf.console import say
 from fvtf.data import spill
 from fvtf.data.rows import Rows
 from fvtf.errors import ConfigError
+from fvtf.files import drafting
 from fvtf.recommender.folder import CHECKPOINT, writing
 from fvtf.recommender.scorer import Scorer
 from fvtf.training import workers
@@ -28,7 +28,7 @@ class Run(NamedTuple):
     out: Path
     resume: bool
 
-    def checkpoints(self, scorer: Scorer, train: Rows, valid: pl.DataFrame) -> Checkpoints:
+    def checkpoints(self, scorer: Scorer, train: Rows, valid: Rows) -> Checkpoints:
         """A run that does not resume starts afresh. One that does must have the same data and settings."""
         home, mine = self.out / CHECKPOINT, _identity(scorer, train, valid)
         record = home / "run.json"
@@ -46,19 +46,19 @@ class Run(NamedTuple):
             with writing(self.out):
                 shutil.rmtree(home, ignore_errors=True)
                 home.mkdir(parents=True, exist_ok=True)
-                record.with_suffix(".new").write_text(json.dumps(mine), "utf-8")
-                record.with_suffix(".new").replace(record)
+                with drafting(record) as draft:
+                    draft.write_text(json.dumps(mine), "utf-8")
         name = f"{zlib.crc32(json.dumps(mine).encode()):08x}"  # two runs into one folder must not share a checkpoint
         return Checkpoints(home / f"beliefs-{name}.safetensors", home / f"network-{name}.safetensors")
 
 
-def _identity(scorer: Scorer, train: Rows, valid: pl.DataFrame) -> dict[str, Any]:
+def _identity(scorer: Scorer, train: Rows, valid: Rows) -> dict[str, Any]:
     """All that the weights depend on, under the names that a user knows. The order of the events is not among it."""
     identity: dict[str, Any] = {}
     for name, value in scorer.config.model_dump(mode="json", exclude={"device"}).items():
         settings = {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
         identity |= {f"the setting {key}": each for key, each in settings.items()}
-    identity["the training events"], identity["the validation events"] = _of_rows(train), _of_rows(scorer.code(valid))
+    identity["the training events"], identity["the validation events"] = _of_rows(train), _of_rows(valid)
     for side in (scorer.users, scorer.items):
         identity[f"the {side.key}s' columns"] = _checksum(side[name] for name in ("codes", "weights"))
         identity[f"the {side.key}s' pictures, text or vectors"] = _checksum([side["content"]])

@@ -5,24 +5,23 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import torch
 
+from fvtf.compiled import spread
 from fvtf.config import Config
 from fvtf.data import spill
 from fvtf.data.entities import STRANGER, Entities
+from fvtf.data.examples import Examples
 from fvtf.data.fields import Coded, Side, Vocabulary
 from fvtf.data.history import NEVER, History, Past
-from fvtf.data.rows import Rows
+from fvtf.data.rows import Rows, distinct
 from fvtf.data.schema import ITEM, LABEL, TIME, USER, Entity, Schema
-from fvtf.models import network_class
-from fvtf.models.base import Network, Shape
+from fvtf.models.shape import Shape
 from fvtf.recommender.calibration import Calibration
 from fvtf.recommender.content import ENCODED, Content
+from fvtf.recommender.head import Head
 from fvtf.taste import Taste
-from fvtf.training.batches import Examples
-from fvtf.training.scoring import logits
 
-CHUNK = 2**17  # rows whose signals are held at once
+CHUNK = 2**14  # rows whose signals one thread holds at once
 
 
 @dataclass
@@ -43,27 +42,23 @@ class Scorer:
     users: Entities
     items: Entities
     history: History
-    device: torch.device
     taste: Taste | None = None
     calibration: Calibration = field(default_factory=Calibration)
-    network: Network = field(init=False)
+    head: Head = field(init=False)
 
     def side(self, side: Entity) -> Entities:
         return self.users if side == USER else self.items
 
-    def build_network(self) -> None:
-        """An untrained network of the size that the tables need."""
-        kind = network_class(self.config.model)
+    @property
+    def shape(self) -> Shape:
+        """The size of the network that the tables need."""
 
         def slots(side: Side) -> tuple[int, ...]:
             return tuple(each.slots for each in self.vocabulary.of(side))
 
         ids = any(each.kind == "id" for each in self.vocabulary.fields)
         widths = self.items["pictures"].shape[1], self.taste.signals if self.taste else 0
-        shape = Shape(self.vocabulary.size, slots("user"), slots("item"), slots("context"), ids, *widths)
-        with torch.random.fork_rng([]):
-            torch.manual_seed(self.config.seed)
-            self.network = kind(shape, kind.Settings.parse(self.config.network, "network.")).to(self.device).eval()
+        return Shape(self.vocabulary.size, slots("user"), slots("item"), slots("context"), ids, *widths)
 
     @property
     def now(self) -> int:
@@ -115,7 +110,7 @@ class Scorer:
         now = max(self.now, latest + 1) if isinstance(latest, int) else self.now
         rows = self.code(events, now)
         if extra is None:
-            users, owner = np.unique(rows.user, return_inverse=True)
+            users, owner = distinct(rows.user, len(self.users))
             return rows, owner, self.history.of(users)
         ids = events[USER].unique(maintain_order=True)
         numbers = ids.to_frame().with_row_index("\x1fowner")
@@ -143,12 +138,18 @@ class Scorer:
     def logits(self, rows: Rows, owner: np.ndarray, past: Past) -> np.ndarray:
         """Before calibration."""
         if len(rows) <= CHUNK:
-            return logits(self.network, self.examples(rows, owner, past), self.device)
-        result, order = np.empty(len(rows), np.float32), np.argsort(owner, kind="stable")
-        for first in range(0, len(rows), CHUNK):
-            part = order[first : first + CHUNK]
-            low, high = owner[part[[0, -1]]]
-            result[part] = self.logits(rows.take(part), owner[part] - low, past.span(low, high + 1))
+            return self.head.logits(self.examples(rows, owner, past))
+        result, order = np.empty(len(rows), np.float32), spill.order(owner)
+
+        def work(first: int, end: int) -> None:
+            for part in np.split(order[first:end], range(CHUNK, end - first, CHUNK)):
+                low, high = owner[part[[0, -1]]]
+                result[part] = self.logits(rows.take(part), owner[part] - low, past.span(low, high + 1))
+
+        if self.head.in_numpy:
+            spread(work, len(rows))
+        else:  # PyTorch has threads of its own
+            work(0, len(rows))
         return result
 
     def examples(
@@ -163,7 +164,7 @@ class Scorer:
         hidden = rows.item if hidden is None else hidden
         if signals is None and self.taste:
             signals = self.taste.read(self.users, self.items, rows, owner, past, hidden)
-        likes = past.last_likes(owner, rows.time if self.schema.time else None, hidden, self.network.history)
+        likes = past.last_likes(owner, rows.time if self.schema.time else None, hidden, self.head.history)
         return self.assembled(rows, likes, np.empty((len(rows), 0), np.float32) if signals is None else signals)
 
     def assembled(self, rows: Rows, likes: np.ndarray, signals: np.ndarray) -> Examples:

@@ -15,8 +15,6 @@ from fvtf.recommender.destination import check_destination, check_replaceable, i
 from fvtf.recommender.journal import Change, Entry, Position
 from fvtf.recommender.trained import Trained
 
-__all__ = ["Store", "check_destination"]
-
 
 class Store:
     """Locks are taken in this order: the folder's snapshot, `_writer`, the folder's journal, `_memory`.

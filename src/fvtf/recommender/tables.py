@@ -11,7 +11,7 @@ from fvtf.data.dataset import Dataset
 from fvtf.data.entities import Entities
 from fvtf.data.fields import Vocabulary
 from fvtf.data.history import History, Past
-from fvtf.data.schema import ITEM, SIDES, USER
+from fvtf.data.schema import SIDES, USER
 from fvtf.hardware import choose_device
 from fvtf.models import network_class
 from fvtf.models.plus import Plus
@@ -22,7 +22,8 @@ NEARLY_UNIQUE = 0.9  # values for each row, from which a column would only be a 
 
 
 def untrained(data: Dataset, train: pl.DataFrame, config: Config) -> Scorer:
-    kind, device = network_class(config.model), choose_device(config.device)
+    kind = network_class(config.model)
+    choose_device(config.device)  # one that is not there is refused before any work is done
     pictures = encoders.check_encoder(config.image_encoder or kind.image_encoder or str(Plus.image_encoder), "image")
     wanted = {"image": pictures, "vector": None}
     if kind.uses_signals:
@@ -30,7 +31,7 @@ def untrained(data: Dataset, train: pl.DataFrame, config: Config) -> Scorer:
     vocabulary, contents, sides, unused = Vocabulary(), {}, {}, []
     for side in SIDES:
         columns, table = getattr(data.schema, f"{side}s"), getattr(data, f"{side}s")
-        modalities = modalities_of(columns, wanted if side == ITEM or kind.uses_signals else {})
+        modalities = modalities_of(columns, wanted)
         table = encoded(pl.concat([table.clear(1), table]), side, modalities, config.device)
         content = contents[side] = Content.fit(table, modalities)
         raw = {number: table[ENCODED + each.name] for number, each in enumerate(content.modalities)}
@@ -53,7 +54,7 @@ def untrained(data: Dataset, train: pl.DataFrame, config: Config) -> Scorer:
     train = spill.sample(train.select(USER, *(column.name for column in data.schema.context)))
     vocabulary = vocabulary.with_fields("context", data.schema.context, train, None)
     history = History(Past.empty(len(sides[USER])))  # type: ignore[index]
-    scorer = Scorer(data.schema, config, vocabulary, contents, sides["user"], sides["item"], history, device)
+    scorer = Scorer(data.schema, config, vocabulary, contents, sides["user"], sides["item"], history)
     learn_values(scorer, train)
     return scorer
 

@@ -4,18 +4,16 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import polars as pl
-import torch
 
 from fvtf.config import Config
 from fvtf.data.entities import Entities
 from fvtf.data.fields import Field, Vocabulary
 from fvtf.data.history import History, Past
 from fvtf.data.schema import SIDES, Schema
-from fvtf.errors import FolderError
-from fvtf.hardware import choose_device
 from fvtf.reach import Reach
 from fvtf.recommender.calibration import Calibration
 from fvtf.recommender.content import Content, Modality
+from fvtf.recommender.head import Head
 from fvtf.recommender.scorer import Scorer
 from fvtf.recommender.snapshot import Snapshot, prefixed, under
 from fvtf.taste import Taste
@@ -46,14 +44,13 @@ class Trained:
             "taste": taste_meta,
             "reach": reach_meta,
         }
-        weights = {name: tensor.cpu().numpy() for name, tensor in scorer.network.state_dict().items()}
-        arrays = prefixed("network", weights) | prefixed("taste", taste_arrays) | prefixed("reach", reach_arrays)
+        arrays = prefixed("network", scorer.head.weights) | prefixed("taste", taste_arrays)
+        arrays |= prefixed("reach", reach_arrays)
         arrays |= prefixed("history", scorer.history.whole(len(scorer.users))._asdict())
         tables = {"values": scorer.vocabulary.values}
         for side in SIDES:
-            arrays |= prefixed(side, scorer.side(side).arrays) | prefixed(
-                f"{side}_content", scorer.content[side].arrays
-            )
+            arrays |= prefixed(side, scorer.side(side).arrays)
+            arrays |= prefixed(f"{side}_content", scorer.content[side].arrays)
             tables[f"{side}s"] = scorer.side(side).frame
         if self.untrained:
             tables["untrained"] = pl.concat(self.untrained, how="diagonal")
@@ -69,23 +66,15 @@ class Trained:
         }
         scorer = Scorer(
             schema=Schema.model_validate(meta["schema"]),
-            config=Config.model_validate({**meta["config"], "device": device}),
+            config=Config.parse({**meta["config"], "device": device}),
             vocabulary=Vocabulary([Field(**each) for each in meta["fields"]], tables["values"], meta["codes"]),
             content=content,
             users=Entities("user", tables["users"], under("user", arrays)),
             items=Entities("item", tables["items"], under("item", arrays)),
             history=History(Past(**under("history", arrays)), meta["last_time"]),
-            device=choose_device(device),
             taste=Taste.restore(meta["taste"], under("taste", arrays)) if meta["taste"] else None,
             calibration=Calibration(**meta["calibration"]),
         )
-        scorer.build_network()
-        try:
-            scorer.network.load_state_dict({k: torch.from_numpy(v) for k, v in under("network", arrays).items()})
-        except RuntimeError as error:
-            raise FolderError(
-                f"The saved weights do not fit the model {scorer.config.model!r}. If it comes from a plugin, "
-                f"give the file as it was in training. {' '.join(str(error).split())[:300]}"
-            ) from None
+        scorer.head = Head(scorer.config, scorer.shape, under("network", arrays))
         reach = Reach.restore(meta["reach"], under("reach", arrays))
         return cls(scorer, reach, meta["report"], [tables["untrained"]] if "untrained" in tables else [])

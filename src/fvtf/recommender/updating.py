@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import torch
 
 from fvtf.console import say
 from fvtf.data import spill
@@ -13,7 +12,6 @@ from fvtf.data.entities import STRANGER
 from fvtf.data.reading import read_events
 from fvtf.data.schema import ROLES, SIDES
 from fvtf.data.tables import Source
-from fvtf.nn.fields import FieldEmbedding
 from fvtf.recommender import lessons, tables
 from fvtf.recommender.reaching import refresh_reach
 from fvtf.recommender.scorer import Scorer
@@ -62,14 +60,17 @@ def learn(scorer: Scorer, events: pl.DataFrame) -> None:
     else:
         examples = lessons.examples_of(scorer, rows, random)
     recipe = lessons.recipe_of(config).for_update()
-    loop.fit(scorer.network, examples, None, recipe, seed=config.seed, device=scorer.device)
+    loop.fit(scorer.head.network, examples, None, recipe, seed=config.seed, device=scorer.head.device)
 
 
 _DTYPES: dict[str, Any] = {"numeric": pl.Float64, "categorical": pl.String, "multi": pl.List(pl.String)}
 
 
 def _take_in(scorer: Scorer, events: pl.DataFrame) -> None:
-    """Add the events to the history. With times, one that it holds already counts once."""
+    """Add the events to the history. With times, one that it holds already counts once.
+
+    Unlike `add`, an update still learns from such an event, which may have been a validation event.
+    """
     for side in SIDES:
         ids = events[side].unique().sort()
         if len(new := ids.filter(scorer.side(side).rows(ids) == STRANGER)):
@@ -79,15 +80,8 @@ def _take_in(scorer: Scorer, events: pl.DataFrame) -> None:
 
 def _grow(scorer: Scorer, events: pl.DataFrame) -> None:
     """Give new values their codes. Each starts with the embedding that it had as an unseen value."""
-    size, weights = scorer.vocabulary.size, scorer.network.state_dict()
+    size = scorer.vocabulary.size
     tables.learn_values(scorer, events)
-    vocabulary = scorer.vocabulary
-    if vocabulary.size == size:
-        return
-    new = vocabulary.values.filter(pl.col("code") >= size).sort("code")["field"].to_numpy()
-    others = torch.tensor([field.other for field in vocabulary.fields], device=scorer.device)[new.astype(np.int64)]
-    for name, module in scorer.network.named_modules():
-        if isinstance(module, FieldEmbedding):
-            weights[f"{name}.weight"] = torch.cat([weights[f"{name}.weight"], weights[f"{name}.weight"][others]])
-    scorer.build_network()
-    scorer.network.load_state_dict(weights)
+    if scorer.vocabulary.size > size:
+        new = scorer.vocabulary.values.filter(pl.col("code") >= size).sort("code")["field"].to_numpy()
+        scorer.head = scorer.head.with_codes(np.array([field.other for field in scorer.vocabulary.fields])[new])

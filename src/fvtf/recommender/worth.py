@@ -4,20 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from rich.console import Group
-from rich.text import Text
 
-from fvtf.console import table_of
+from fvtf.data.examples import Examples
 from fvtf.metrics import auc
 from fvtf.recommender.scorer import Scorer
 from fvtf.taste.kernels import BIAS_VARIANCE, FACTOR_VARIANCE
 from fvtf.taste.learning import Learner
 from fvtf.taste.signals import COMMON
-from fvtf.training.batches import Examples
-from fvtf.training.scoring import logits
 
 ROWS = 30_000
-NOTICEABLE = 0.001  # of AUC
 
 
 def modality_worth(scorer: Scorer, learner: Learner, valid: Examples) -> list[dict[str, Any]]:
@@ -37,7 +32,7 @@ def modality_worth(scorer: Scorer, learner: Learner, valid: Examples) -> list[di
 
     def measures(expected: np.ndarray, signals: np.ndarray) -> tuple[float | None, float | None]:
         moved = (user * unsettled * (expected - stranger[:, :width])).sum(1)  # a well-known item hardly needs its prior
-        scores = logits(scorer.network, replace(valid, signals=signals), scorer.device) + moved
+        scores = scorer.head.logits(replace(valid, signals=signals)) + moved
         return auc(rows.label[known], scores[known]), auc(rows.label, offset + (user * expected).sum(1))
 
     results = []
@@ -50,13 +45,3 @@ def modality_worth(scorer: Scorer, learner: Learner, valid: Examples) -> list[di
         gains = [None if a is None or b is None else a - b for a, b in zip(whole, without, strict=True)]
         results.append({"name": modality.name, "kind": modality.kind, "known_items": gains[0], "new_items": gains[1]})
     return results
-
-
-def describe_worth(worth: list[dict[str, Any]]) -> Group:
-    table = table_of("modality", "known items", "new items", "")
-    for row in worth:
-        gains = row["known_items"], row["new_items"]
-        known, new = (gain is not None and gain >= NOTICEABLE for gain in gains)
-        verdict = "helps" if known else "helps new items" if new else "does not help here"
-        table.add_row(Text(row["name"]), *("" if gain is None else f"{gain:+.4f}" for gain in gains), verdict)
-    return Group(Text("\nAUC that each modality adds to all the rest, on the validation events:"), table)

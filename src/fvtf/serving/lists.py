@@ -4,14 +4,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
-from fvtf.data.entities import STRANGER
 from fvtf.errors import FvtfError
 from fvtf.recommender import ranking
 from fvtf.recommender.api import Recommender
-from fvtf.recommender.listing import item_rows
-from fvtf.recommender.scorer import Scorer
+from fvtf.recommender.listing import among, item_rows
 from fvtf.recommender.trained import Trained
 from fvtf.serving.bodies import Recommend
 from fvtf.serving.calls import noting
@@ -49,13 +45,13 @@ def rank(model: Trained, requests: Sequence[Recommend]) -> list[Any]:
         except FvtfError as error:
             errors[n] = error
     users = scorer.users.rows([request.user for request in requests])
-    past = scorer.history.of(users)
+    past, allowed = scorer.history.of(users), meeting(scorer, options.where) if options.where else None
     items, scores = ranking.top(
         model,
         users,
         ranking.with_liked(scorer, past, liked) if any(map(len, liked)) else past,
         min(options.k, len(scorer.items)),
-        allowed=_allowed(scorer, options),
+        allowed=allowed if options.candidates is None else among(scorer, options.candidates, allowed),
         exclude=options.exclude,
         context=ranking.neutral_context(scorer, options.context) if options.context else None,
         by=options.by,
@@ -65,13 +61,3 @@ def rank(model: Trained, requests: Sequence[Recommend]) -> list[Any]:
     entries = [{"item": item, "score": score} for item, score in pairs]
     ends = [0, *found.sum(axis=1).cumsum().tolist()]
     return [errors.get(n) or {"items": entries[ends[n] : ends[n + 1]]} for n in range(len(requests))]
-
-
-def _allowed(scorer: Scorer, options: Recommend) -> np.ndarray | None:
-    allowed = meeting(scorer, options.where) if options.where else None
-    if options.candidates is None:
-        return allowed
-    named = np.zeros(len(scorer.items), bool)
-    named[scorer.items.rows(options.candidates)] = True
-    named[STRANGER] = False
-    return named if allowed is None else named & allowed

@@ -4,12 +4,12 @@ import gc
 import ipaddress
 import re
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import torch
 import uvicorn
 
 from fvtf.console import say
@@ -34,10 +34,11 @@ def serve(
     with _bind(host, port, bool(token)) as listener:
         model = load(path, device=device, live=True)
         app = create_app(model, host, token)
-        torch.set_num_threads(max(torch.get_num_threads() - 1, 1))  # its idle threads spin, and the loop needs a core
+        if torch := sys.modules.get("torch"):  # its idle threads spin, and the event loop needs a core
+            torch.set_num_threads(max(torch.get_num_threads() - 1, 1))
         with noting():
             _warm_up(model)
-        gc.freeze()  # a full collection would walk all of PyTorch's objects, while requests wait
+        gc.freeze()  # a full collection would walk all the libraries' objects, while requests wait
         with _explained(host, port):
             listener.listen(2048)
         name = f"[{host}]" if ":" in host else host

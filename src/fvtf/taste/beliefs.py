@@ -7,12 +7,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fvtf.compiled import spread
 from fvtf.data.entities import Entities
 from fvtf.data.fields import Field
 from fvtf.data.history import Past
 from fvtf.data.rows import Rows
+from fvtf.data.vectors import unit
 from fvtf.taste.features import Features, Layout
-from fvtf.taste.kernels import PAIRS, F, aligned, spread
+from fvtf.taste.kernels import PAIRS, F, aligned
 from fvtf.taste.priors import Prior
 from fvtf.taste.signals import COMMON, SKETCH, SUMS, Catalogue, Queries, State, walk
 
@@ -99,7 +101,7 @@ class Taste:
                 with self.room(catalogue, longest, past, owner[order[end - 1]]) as state:
                     walk(order[first:end], *shared, F(self.base), self.timed, state, out, (0,) * self.width)
 
-        spread(work, len(rows))
+        spread(work, len(rows), np.arange(len(rows)) + past.start[queries.owner[order]])
         return out
 
     def standardised(self, signals: np.ndarray) -> np.ndarray:
@@ -163,8 +165,7 @@ def sketches(content: np.ndarray, layout: Layout) -> np.ndarray:
     for number, span in enumerate(layout.spans):
         leading = content[:, span][:, :SKETCH]
         result[:, number, : leading.shape[1]] = leading
-    result /= np.maximum(np.linalg.norm(result, axis=2, keepdims=True), 1e-6)
-    return result.reshape(len(content), len(layout.spans) * SKETCH)
+    return unit(result).reshape(len(content), len(layout.spans) * SKETCH)
 
 
 def _plain(array: np.ndarray, dtype: type = np.int32) -> np.ndarray:

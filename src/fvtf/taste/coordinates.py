@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from fvtf.compiled import spread
 from fvtf.data import spill
-from fvtf.taste.kernels import spread
+from fvtf.data.vectors import unit
 from fvtf.taste.pairs import Edges, Pairs
 
 PASSES = 2
@@ -39,7 +40,7 @@ def coordinates(pairs: Pairs, width: int, random: np.random.Generator) -> tuple[
     left = times(users, user_weight, item_weight, basis)
     strengths, turn = np.linalg.eigh(left.T @ left)
     turn, strengths = turn[:, ::-1][:, :width], strengths[::-1][:width].clip(min=1e-12) ** 0.5
-    return _unit(left @ (turn / strengths**0.5)), _unit(basis @ (turn * strengths**0.5))
+    return unit(left @ (turn / strengths**0.5)), unit(basis @ (turn * strengths**0.5))
 
 
 def activity(counts: np.ndarray) -> np.ndarray:
@@ -52,8 +53,3 @@ def _principal(vectors: np.ndarray) -> np.ndarray:
     values, turn = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
     scale = np.where(values > 1e-6 * values[-1], values.clip(min=1e-30) ** -0.5, 0)
     return vectors @ (turn * scale).astype(np.float32)
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
-    return vectors

@@ -7,17 +7,18 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from fvtf.compiled import spread
 from fvtf.config import Effort
 from fvtf.console import progress, say
 from fvtf.data import spill
 from fvtf.data.entities import Entities
 from fvtf.taste.coordinates import activity, coordinates
 from fvtf.taste.features import Features, Layout
-from fvtf.taste.kernels import BIAS_VARIANCE, FACTOR_VARIANCE, F, aligned, spread
+from fvtf.taste.kernels import BIAS_VARIANCE, FACTOR_VARIANCE, F, aligned
 from fvtf.taste.pairs import Edges, Pairs
 from fvtf.taste.priors import Prior, Regression
 from fvtf.taste.solver import solve
-from fvtf.training import workers
+from fvtf.training import exchange, workers
 from fvtf.training.checkpoints import Checkpoint
 
 SAMPLE = 50_000  # entities from which a prior is learned
@@ -36,13 +37,13 @@ class Plan(NamedTuple):
     @staticmethod
     def of(effort: Effort, pairs: Pairs) -> "Plan":
         entities = np.count_nonzero(pairs.of_users.counts) + np.count_nonzero(pairs.of_items.counts)
-        plan = {"quick": Plan(16, 7, 48, 0.25), "normal": Plan(32, 12, 96, 0.2), "best": Plan(32, 12, 96, 0.2, 2)}[
-            effort
-        ]
-        plan = plan if entities < MANY else plan._replace(coordinates=32)
+        plan = PLANS[effort] if entities < MANY else PLANS[effort]._replace(coordinates=32)
         if len(pairs) >= DENSE_FROM * entities:
             return plan
         return plan._replace(width=8, coordinates=32)  # more of either would fit noise
+
+
+PLANS = {"quick": Plan(16, 7, 48, 0.25), "normal": Plan(32, 12, 96, 0.2), "best": Plan(32, 12, 96, 0.2, 2)}
 
 
 class Side:
@@ -87,7 +88,9 @@ class Side:
         self.step(other, base, runs[workers.rank()], None, None)
         for rank, run in enumerate(runs):
             if len(run):
-                workers.copy_from(rank, (torch.from_numpy(a[run[0] : run[-1] + 1]) for a in (self.mean, self.variance)))
+                exchange.copy_from(
+                    rank, (torch.from_numpy(a[run[0] : run[-1] + 1]) for a in (self.mean, self.variance))
+                )
 
     def learn_variance(self) -> None:
         """EM for the factors, whose slow steps keep them from collapsing. MacKay's faster rule for the bias."""

@@ -1,12 +1,12 @@
 """What is known of users or items before any event, as inputs to a regression."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fvtf.data.entities import Entities
-from fvtf.data.fields import Coded, Field
+from fvtf.data.fields import Coded, Field, with_slots
 
 KNOTS = np.linspace(-(3**0.5), 3**0.5, 9, dtype=np.float32)  # a number's rank passes through eight ramps
 
@@ -16,12 +16,6 @@ class Layout(NamedTuple):
 
     fields: Sequence[Field]
     spans: Sequence[slice]
-
-    def slots(self) -> Iterator[tuple[Field, slice]]:
-        first = 0
-        for field in self.fields:
-            yield field, slice(first, first + field.slots)
-            first += field.slots
 
 
 class Features(NamedTuple):
@@ -35,7 +29,7 @@ class Features(NamedTuple):
         """The modalities' blocks come first, and `extra`, which has a row for every entity, last."""
         codes, weights, content = (entities[name][rows] for name in ("codes", "weights", "content"))
         blocks, bags = [content[:, span].astype(np.float32) for span in layout.spans], []
-        for field, slots in layout.slots():
+        for field, slots in with_slots(layout.fields):
             if field.kind == "numeric":
                 ramps = ((weights[:, slots] - KNOTS[:-1]) / (KNOTS[1] - KNOTS[0])).clip(0, 1)
                 missing = codes[:, slots] == field.missing

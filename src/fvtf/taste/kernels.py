@@ -1,32 +1,21 @@
-"""The arithmetic that fitting and scoring share, and the way that compiled loops are run.
+"""The arithmetic that fitting and scoring share.
 
 A belief about a user or an item is a row of K + 3 numbers: the mean of a bias and of K − 1 factors, then the
 variance of the bias, that of a factor, and the number of pairs that it was fitted to. A pair's logit is
 base + u₀ + v₀ + Σ uₖvₖ, so to either side the other is a vector φ = (1, its factors) and an offset.
 """
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import torch
-from numba import njit
 
+from fvtf.compiled import inline
 from fvtf.taste.simd import load, put, store, total, zeros
 
 BIAS_VARIANCE, FACTOR_VARIANCE, PAIRS = -3, -2, -1  # a belief's last columns
-WORTH_A_THREAD = 20_000  # events
 F = np.float32
 Lanes = tuple[int, ...]
 Vector = Any  # see `simd`
-
-# Kernels allocate nothing, so they can do without reference counts, which threads would contend for.
-_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-kernel = njit(cache=True, nogil=True, **_OPTIONS)
-_INLINE: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
-inline = njit(**_INLINE, **_OPTIONS)
 
 
 @inline
@@ -85,16 +74,3 @@ def aligned(rows: int, width: int) -> np.ndarray:
     memory = np.zeros(rows * width + 16, F)
     first = -memory.__array_interface__["data"][0] % 64 // 4
     return memory[first : first + rows * width].reshape(rows, width)
-
-
-def spread(work: Callable[[int, int], None], size: int, cost: np.ndarray | None = None) -> None:
-    """Run `work(first, end)` over 0 to `size` on PyTorch's number of threads. `cost` is cumulative."""
-    whole = size if cost is None else int(cost[-1]) if size else 0
-    threads = min(torch.get_num_threads(), whole // WORTH_A_THREAD)
-    if threads < 2:
-        work(0, size)
-        return
-    marks = np.linspace(0, whole, 4 * threads + 1)[1:-1]
-    cuts = marks.astype(np.int64) if cost is None else np.searchsorted(cost, marks)
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda part: work(*part), pairwise([0, *cuts.tolist(), size])))

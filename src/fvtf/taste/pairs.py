@@ -53,6 +53,6 @@ class Pairs:
 
 
 def _by_first(columns: list[np.ndarray]) -> list[np.ndarray]:
-    """The other columns, ordered by the first. Keys that end in the row number sort faster than a stable argsort."""
-    order = np.sort((columns[0].astype(np.int64) << 32) + np.arange(len(columns[0]))) & 0xFFFFFFFF
+    """The other columns, ordered by the first."""
+    order = spill.order(columns[0])
     return [column[order] for column in columns[1:]]

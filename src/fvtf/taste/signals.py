@@ -8,20 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fvtf.compiled import inline, kernel
 from fvtf.data.history import Past
-from fvtf.taste.kernels import (
-    F,
-    Lanes,
-    Vector,
-    absorb,
-    damping,
-    diagonal,
-    evidence,
-    inline,
-    kernel,
-    project,
-    set_diagonal,
-)
+from fvtf.taste.kernels import F, Lanes, Vector, absorb, damping, diagonal, evidence, project, set_diagonal
 from fvtf.taste.simd import load, put, store, total, zeros
 
 SKETCH = 32  # components of a modality by which items are compared

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fvtf.taste.kernels import F, Lanes, absorb, diagonal, evidence, kernel, project, set_diagonal
+from fvtf.compiled import kernel
+from fvtf.taste.kernels import F, Lanes, absorb, diagonal, evidence, project, set_diagonal
 from fvtf.taste.pairs import Edges
 from fvtf.taste.simd import load, prefetch, put, store, total, zeros
 

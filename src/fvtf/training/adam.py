@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fvtf.config import Recipe
-from fvtf.nn.fields import FieldEmbedding
+from fvtf.nn.fields import embeddings
 
 CONSTANTS = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
 
@@ -25,7 +25,7 @@ class Adam:
     """`state` holds all that a checkpoint needs. `rows` is the size of the training set."""
 
     def __init__(self, network: nn.Module, recipe: Recipe, rows: int) -> None:
-        tables = {module.weight: module for module in network.modules() if isinstance(module, FieldEmbedding)}
+        tables = {table.weight: table for table in embeddings(network).values()}
         self.parameters = [weight for weight in network.parameters() if weight.requires_grad]
         self.state = {"steps": self.parameters[0].new_zeros(())}
         self._groups: dict[tuple[float, float], list[Slot]] = defaultdict(list)  # by L2 and decay

@@ -1,14 +1,14 @@
 """Rows and feature tables to batches, by slicing."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fvtf.data.examples import Examples
 from fvtf.data.fields import Coded
-from fvtf.data.rows import Rows
+from fvtf.data.rows import distinct
 from fvtf.models.base import Batch
 from fvtf.nn.fields import Fields
 
@@ -16,64 +16,51 @@ MIN_BATCH = 32  # a batch is not shrunk below this for the sake of more steps
 BLOCK, WINDOW = 2**10, 2**22  # rows that stay together on disk, and rows that are shuffled together
 
 
-@dataclass(frozen=True)
-class Examples:
-    """All that a network needs for N rows. `user`, `item` and `history` are row numbers in the whole tables."""
+class Batches:
+    """With a `dtype`, for training, the tables that fit are copied to the device once, the pictures in that type."""
 
-    rows: Rows
-    history: np.ndarray  # [N, L] int32, -1 is padding
-    signals: np.ndarray  # [N, S] float32
-    users: Coded
-    items: Coded
-    pictures: np.ndarray  # [items, P] float32
-    resident: dict[int, Tensor] = field(default_factory=dict)  # copies of the tables by id(), see `staged`
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def staged(self, device: torch.device, dtype: torch.dtype) -> "Examples":
-        """The same, with the tables that fit copied to the device once, and the pictures in the given precision."""
-        if device.type == "cuda":
-            tables, room = [*self.users, *self.items, self.pictures], torch.cuda.mem_get_info(device)[0] // 8
+    def __init__(self, examples: Examples, device: torch.device, dtype: torch.dtype | None = None) -> None:
+        self.examples, self.device, pictures = examples, device, examples.pictures
+        if dtype and device.type == "cuda":
+            tables, room = [*examples.users, *examples.items, pictures], torch.cuda.mem_get_info(device)[0] // 8
         else:
-            tables, room = [self.pictures] if dtype != torch.float32 else [], 2**28
-        resident = {
-            id(table): torch.tensor(table, device=device, dtype=dtype if table is self.pictures else None)
+            tables, room = [] if dtype in (None, torch.float32) else [pictures], 2**28
+        self._resident = {
+            id(table): torch.tensor(table, device=device, dtype=dtype if table is pictures else None)
             for table in tables
             if 0 < table.nbytes <= room
         }
-        return replace(self, resident=resident)
 
-    def batch(self, index: np.ndarray | slice, device: torch.device) -> Batch:
-        index = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
-
-        def rows_of(table: np.ndarray, rows: np.ndarray) -> Tensor:
-            if id(table) in self.resident:
-                return self.resident[id(table)].index_select(0, send(rows, device))
-            return send(_take(table, rows), device)
-
-        def fields(coded: Coded, rows: np.ndarray) -> Fields:
-            return Fields(rows_of(coded.codes, rows).long(), rows_of(coded.weights, rows))
-
-        users, user = _distinct(self.rows.user[index], self.users.codes)
-        items, item = _distinct(self.rows.item[index], self.items.codes, self.pictures)
-        rounded = _rounded if id(self.pictures) in self.resident else np.asarray
+    def __getitem__(self, index: np.ndarray | slice) -> Batch:
+        examples, device = self.examples, self.device
+        index = np.arange(*index.indices(len(examples))) if isinstance(index, slice) else index
+        users, user = _once_each(examples.rows.user[index], examples.users.codes)
+        items, item = _once_each(examples.rows.item[index], examples.items.codes, examples.pictures)
+        rounded = _rounded if id(examples.pictures) in self._resident else np.asarray
         items = rounded(items)
-        targets, history = len(items), _take(self.history, index).astype(np.int64)
+        targets, history = len(items), _take(examples.history, index).astype(np.int64)
         if history.size:
-            items, history = _with_history(items, history, len(self.items.codes))
+            items, history = _with_history(items, history, len(examples.items.codes))
             items = rounded(items)
         return Batch(
             user=send(user, device),
             item=send(item, device),
-            users=fields(self.users, users),
-            items=fields(self.items, items),
-            context=fields(self.rows.context, index),
-            pictures=rows_of(self.pictures, items),
+            users=self._fields(examples.users, users),
+            items=self._fields(examples.items, items),
+            context=self._fields(examples.rows.context, index),
+            pictures=self._rows(examples.pictures, items),
             history=send(history, device),
-            signals=rows_of(self.signals, index),
+            signals=self._rows(examples.signals, index),
             targets=targets,
         )
+
+    def _rows(self, table: np.ndarray, rows: np.ndarray) -> Tensor:
+        if id(table) in self._resident:
+            return self._resident[id(table)].index_select(0, send(rows, self.device))
+        return send(_take(table, rows), self.device)
+
+    def _fields(self, coded: Coded, rows: np.ndarray) -> Fields:
+        return Fields(self._rows(coded.codes, rows).long(), self._rows(coded.weights, rows))
 
 
 class Shuffler:
@@ -113,28 +100,17 @@ def _rounded(rows: np.ndarray) -> np.ndarray:
     return np.resize(rows, -(-len(rows) // 32) * 32) if len(rows) > 512 else rows
 
 
-def _distinct(rows: np.ndarray, *tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _once_each(rows: np.ndarray, *tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct rows of the tables, and the place of each given row among them."""
     if not any(table.shape[1] for table in tables):  # no work to save
         return rows, np.arange(len(rows))
-    return _unique(rows, len(tables[0]))
-
-
-def _unique(rows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """`np.unique` with its inverse for numbers below `size`, by marking where that is cheaper than sorting."""
-    if size > 8 * len(rows):
-        return np.unique(rows, return_inverse=True)
-    met, place = np.zeros(size, bool), np.empty(size, np.int64)
-    met[rows] = True
-    distinct = np.flatnonzero(met)
-    place[distinct] = np.arange(len(distinct))
-    return distinct, place.take(rows)
+    return distinct(rows, len(tables[0]))
 
 
 def _with_history(targets: np.ndarray, history: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The targets followed by the items met only in the history, and the history as places among them."""
     present = history >= 0
-    met, inverse = _unique(np.concatenate([targets, history[present]]), size)
+    met, inverse = distinct(np.concatenate([targets, history[present]]), size)
     place = np.full(len(met), -1)
     place[inverse[: len(targets)]] = np.arange(len(targets))
     others = np.flatnonzero(place < 0)

@@ -1,7 +1,6 @@
 """A run's whole state between two epochs, as one safetensors file that is replaced atomically."""
 
 import json
-import os
 import time
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from fvtf.errors import FolderError
+from fvtf.files import drafting
 from fvtf.training import workers
 
 MIN_SECONDS = 2.0  # of training since the last checkpoint, for another to be worth writing
@@ -49,13 +49,10 @@ class Checkpoint:
             name: tensor.cpu().clone(memory_format=torch.contiguous_format) for name, tensor in self.tensors.items()
         }
         tensors["curve"] = torch.frombuffer(bytearray(json.dumps(curve).encode()), dtype=torch.uint8)
-        partial = self.path.with_name(self.path.name + ".partial")
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            safetensors.torch.save_file(tensors, partial)
-            with partial.open("rb+") as file:
-                os.fsync(file.fileno())
-            partial.replace(self.path)
+            with drafting(self.path) as draft:
+                safetensors.torch.save_file(tensors, draft)
         except (OSError, SafetensorError) as error:
             raise FolderError(f"The checkpoint {self.path} cannot be written: {error}") from None
         self._due = time.monotonic() + max(MIN_SECONDS, COST_RATIO * (time.monotonic() - start))

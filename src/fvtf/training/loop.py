@@ -1,7 +1,6 @@
 """The one training loop."""
 
 import ctypes
-import json
 import math
 import platform
 import time
@@ -15,12 +14,13 @@ from torch.nn import functional
 
 from fvtf.config import Recipe
 from fvtf.console import progress, say
+from fvtf.data.examples import Examples
 from fvtf.errors import TrainingError
 from fvtf.hardware import fast_dtype
 from fvtf.models.base import Network
-from fvtf.training import workers
+from fvtf.training import exchange, workers
 from fvtf.training.adam import Adam
-from fvtf.training.batches import Examples, Shuffler, send
+from fvtf.training.batches import Batches, Shuffler, send
 from fvtf.training.checkpoints import Checkpoint
 
 Curve = list[dict[str, float]]
@@ -48,7 +48,7 @@ def fit(
     if not len(examples):
         raise TrainingError("There are no rows to train on.")
     weights = network.to(device).state_dict()
-    workers.copy_from(0, weights.values())
+    exchange.copy_from(0, weights.values())
     trainer = Trainer(network, examples, recipe, seed, device)
     best = {name: weight.clone() for name, weight in weights.items()} if validate else {}
     parts = {"network": weights, "best": best, "adam": trainer.adam.state}
@@ -62,7 +62,7 @@ def fit(
         row = {"epoch": len(curve) + 1, "train_loss": trainer.epoch(curve), "seconds": time.perf_counter() - start}
         if validate:
             row |= {name: None if value is None else float(value) for name, value in validate().items()}  # type: ignore[misc]
-        curve.append(json.loads(workers.share(json.dumps(row).encode())))  # all workers must decide alike
+        curve.append(workers.share(row))  # all workers must decide alike
         improved = bool(validate) and _epochs_since_best(curve) == 0
         if improved:
             _copy(weights, best)
@@ -82,7 +82,7 @@ class Trainer:
     def __init__(self, network: Network, examples: Examples, recipe: Recipe, seed: int, device: torch.device) -> None:
         self.network, self.recipe, self.seed, self.device = network, recipe, seed, device
         self.dtype = fast_dtype(device) if recipe.mixed_precision else torch.float32
-        self.examples = examples.staged(device, self.dtype)
+        self.batches, self.labels = Batches(examples, device, self.dtype), examples.rows.label
         self.shuffler = Shuffler(len(examples), recipe.batch, recipe.min_steps)
         self.adam = Adam(network, recipe, len(examples))
         _keep_freed_memory()
@@ -101,10 +101,10 @@ class Trainer:
             for step, rows in enumerate(self.shuffler.epoch(random)):
                 total += self.step(rows, learning_rate(self.recipe, curve, (step + 0.5) / steps))
                 if (step + 1) % CHECK_EVERY == 0 or step + 1 == steps:
-                    workers.average([total])
+                    exchange.average([total])
                     self._require_finite(total, number)
                 advance(1)
-        workers.average([buffer for buffer in self.network.buffers() if buffer.is_floating_point()])
+        exchange.average([buffer for buffer in self.network.buffers() if buffer.is_floating_point()])
         self._require_finite(torch.stack([weight.detach().sum() for weight in self.adam.parameters]).sum(), number)
         self.network.eval()
         return total.item() / steps
@@ -114,14 +114,14 @@ class Trainer:
         weight = len(mine) * workers.count() / len(rows)  # 1 unless the shares are uneven
         mine = mine if len(mine) else rows  # with no share, a worker still takes part, at weight 0
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            logits = self.network(self.examples.batch(mine, self.device))
-        labels = send(self.examples.rows.label[mine].astype(np.float32), self.device)
+            logits = self.network(self.batches[mine])
+        labels = send(self.labels[mine].astype(np.float32), self.device)
         if logits.shape != labels.shape:
             name = type(self.network).__name__
             raise TrainingError(f"{name} must give one logit a row, shaped [{len(mine)}], not {list(logits.shape)}.")
         loss = weight * functional.binary_cross_entropy_with_logits(logits.float(), labels)
         loss.backward()
-        workers.average_gradients(self.adam.parameters)
+        exchange.average_gradients(self.adam.parameters)
         self.adam.step(rate)
         return loss.detach()
 

@@ -1,0 +1,16 @@
+"""What a network sizes itself from."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The tuples give the number of slots of each field, in order."""
+
+    vocabulary: int  # rows of the embedding table that all fields share
+    user: tuple[int, ...]
+    item: tuple[int, ...]
+    context: tuple[int, ...]
+    ids: bool  # whether the first user field and the first item field are the ids
+    picture: int  # width of a picture vector; 0 without pictures
+    signals: int  # number of signals; 0 unless the network asks for them

@@ -1,0 +1,41 @@
+"""What was measured, as tables for a person."""
+
+from typing import Any
+
+from rich.console import Group
+from rich.text import Text
+
+from fvtf.console import table_of
+
+NOTICEABLE = 0.001  # of AUC
+
+
+def describe(metrics: dict[str, Any]) -> Group:
+    def cells(row: dict[str, Any], *names: str) -> list[str]:
+        return ["" if row[name] is None else f"{row[name]:.4f}" for name in names]
+
+    clicks = table_of("", "rows", "AUC", "log loss", "per-user AUC", "calibration error")
+    for title, row in (("all", metrics), ("new users", metrics["new_users"]), ("new items", metrics["new_items"])):
+        if row["rows"]:
+            clicks.add_row(title, f"{row['rows']:,}", *cells(row, "auc", "logloss", "user_auc", "calibration_error"))
+    parts: list[Any] = [clicks]
+    if lists := metrics.get("ranking"):
+        ranks = table_of(f"top {lists['k']} of {lists['users']:,} users", "recall", "NDCG", "coverage")
+        for title, row in (("this model", lists), ("popularity", lists["popularity"])):
+            ranks.add_row(title, *cells(row, "recall", "ndcg", "coverage"))
+        parts += ["", ranks]
+    if known := metrics.get("known_rows"):
+        parts.append(
+            f"\nThe model already holds {known:,} of these events. Events that it has learned from flatter it."
+        )
+    return Group(*parts)
+
+
+def describe_worth(worth: list[dict[str, Any]]) -> Group:
+    table = table_of("modality", "known items", "new items", "")
+    for row in worth:
+        gains = row["known_items"], row["new_items"]
+        known, new = (gain is not None and gain >= NOTICEABLE for gain in gains)
+        verdict = "helps" if known else "helps new items" if new else "does not help here"
+        table.add_row(Text(row["name"]), *("" if gain is None else f"{gain:+.4f}" for gain in gains), verdict)
+    return Group(Text("\nAUC that each modality adds to all the rest, on the validation events:"), table)
