@@ -2,8 +2,9 @@
 
     python benchmarks/encoders.py POSTERS plots.csv plot --sample 512
 
-Both sides are timed from files or strings to vectors, after loading and a warm-up. Ours starts from an empty cache
-and its time includes hashing, thumbnails and writing the cache. Needs sentence-transformers.
+Both sides are timed from files or strings to vectors, after loading and a warm-up, three times by turns.
+Ours starts from an empty cache and its time includes hashing, thumbnails and writing the cache.
+Needs sentence-transformers.
 """
 
 import argparse
@@ -64,8 +65,10 @@ def timed(encode, inputs, clock):
 
 
 def compare(name, ours, peer, inputs, clock):
-    expected, peer_rate = timed(peer, inputs, clock)
-    encoded, rate = timed(partial(ours, encoder=name, device="cpu"), inputs, clock)
+    sides = peer, partial(ours, encoder=name, device="cpu")
+    rounds = [[timed(side, inputs, clock) for side in sides] for _ in range(3)]
+    (expected, _), (encoded, _) = rounds[0]
+    peer_rate, rate = np.median([[each[1] for each in pair] for pair in rounds], axis=0)
     got, expected = encoded.vectors[encoded.present], expected[encoded.present]
     cosine = (got * expected).sum(1) / np.linalg.norm(got, axis=1) / np.linalg.norm(expected, axis=1)
     speeds = f"{peer_rate:.1f} | {rate:.1f} | {rate / peer_rate:.1f}×"

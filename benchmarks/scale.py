@@ -4,7 +4,7 @@ python benchmarks/scale.py train WORK ROWS USERS ITEMS    train on a generated l
 python benchmarks/scale.py commands WORK EVENTS OPTION...  every command, after `fvtf train EVENTS OPTION...`
 python benchmarks/scale.py updates WORK TIME_SPLIT         five updates against training anew
 python benchmarks/scale.py workers WORK RANDOM_SPLIT       two workers against one
-    python benchmarks/scale.py limit WORK                      a sweep of the beliefs against the machine's limit
+python benchmarks/scale.py limit WORK                      a sweep of the beliefs against the machine's limit
 """
 
 import logging
@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import torch
 from common import auc_of, fvtf, heading, measure, row, split_options
 
 import fvtf as library
@@ -158,8 +159,13 @@ def limit(work):
     for side in sides:
         side.mean[:] = random.normal(0, 0.3, side.mean.shape)
     sweep = min(timeit.repeat(lambda: [a.step_together(b, 0, a.fitted) for a, b in (sides, sides[::-1])], number=1))
-    matrix = random.standard_normal((2048, 2048), np.float32)
-    peak = 2 * 2048**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1)) / 1e9
+    matrix = torch.randn(2048, 2048)
+    products = (  # NumPy's BLAS, PyTorch's, and oneDNN: which is the fastest depends on the processor
+        lambda: matrix.numpy() @ matrix.numpy(),
+        lambda: matrix @ matrix,
+        lambda: torch.ops.mkldnn._linear_pointwise(matrix, matrix, None, "none", [], ""),
+    )
+    peak = 2 * 2048**3 / min(min(timeit.repeat(product, number=1)) for product in products) / 1e9
     reached = 2 * len(pairs) * 4 * width**2 / sweep / 1e9
     heading("a sweep", "its GFLOP/s", "a matrix product's", "share")
     row(f"{1000 * sweep:.0f} ms", f"{reached:.0f}", f"{peak:.0f}", f"{reached / peak:.0%}")

@@ -2,14 +2,20 @@
 
 import os
 import threading
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+
+from fvtf.console import console, say
 
 WORTH_A_THREAD = 20_000  # events
 _thread = threading.local()
@@ -20,16 +26,31 @@ inline: Callable[[Any], Any] = numba.njit(**_INLINE, **_OPTIONS)
 
 
 class _Cache(FunctionCache):
-    """Numba's own first readies the whole compiler, which takes longer than a small command and is not needed."""
+    """Numba's cache of compiled code, with two changes."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        return self._load_overload(sig, target_context)
+        """Numba would first ready the whole compiler, which takes as long as the rest of a small command."""
+        found = self._load_overload(sig, target_context)
+        if found is None and console.is_terminal:
+            _announce()
+        return found
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        """Numba would notice a change only in the kernel's own file, and not in the files beside it that it calls."""
+        sources = sorted(Path(self._py_func.__code__.co_filename).parent.glob("*.py"))
+        return *super()._index_key(sig, codegen), zlib.crc32(b"".join(map(Path.read_bytes, sources)))
+
+
+@cache
+def _announce() -> None:
+    say("Compiling for this machine, which is done once and takes some seconds.")
 
 
 def kernel(function: Callable) -> Any:
     """Compile a function that Python calls. It runs without the interpreter's lock."""
     compiled: Any = numba.njit(function, nogil=True, **_OPTIONS)
-    compiled._cache = _Cache(function)
+    with suppress(RuntimeError):  # no folder can be written, as in a read-only container: each process compiles
+        compiled._cache = _Cache(function)
     return compiled
 
 

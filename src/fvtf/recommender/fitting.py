@@ -80,7 +80,7 @@ def _fit(data: Dataset, parts: Parts, config: Config, run: Run | None) -> Fitted
     scorer.history.add(train, repeats=True)
     learner = None
     if network_class(config.model).uses_signals:
-        say("Fitting a belief to each user and item. The first run on a machine also compiles this step.")
+        say("Fitting a belief to each user and item.")
         lesson = lessons.lesson_of(scorer, train, lessons.MAX_ROWS[config.effort], random)
         learner, until = lessons.learner_of(scorer, random), scorer.history.last_time
         options = {"timed": bool(data.schema.time), "labelled": bool(data.schema.label)}
