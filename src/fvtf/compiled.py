@@ -15,7 +15,7 @@ import numba
 import numpy as np
 from numba.core.caching import FunctionCache
 
-from fvtf.console import console, say
+from fvtf.console import announce, console
 
 WORTH_A_THREAD = 20_000  # events
 _thread = threading.local()
@@ -32,7 +32,7 @@ class _Cache(FunctionCache):
         """Numba would first ready the whole compiler, which takes as long as the rest of a small command."""
         found = self._load_overload(sig, target_context)
         if found is None and console.is_terminal:
-            _announce()
+            _announce_once()
         return found
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
@@ -42,8 +42,8 @@ class _Cache(FunctionCache):
 
 
 @cache
-def _announce() -> None:
-    say("Compiling for this machine, which is done once and takes some seconds.")
+def _announce_once() -> None:
+    announce("Compiling for this machine, which is done once and takes some seconds.")
 
 
 def kernel(function: Callable) -> Any:

@@ -41,7 +41,13 @@ def say(message: object) -> None:
     """Print a line or a Rich table. `logging.getLogger("fvtf").setLevel("WARNING")` silences it."""
     if (collected := notes.get(None)) is not None:
         collected.append(str(message))
-    elif logger.isEnabledFor(logging.INFO):
+    else:
+        announce(message)
+
+
+def announce(message: object) -> None:
+    """Say what a wait is for. That is no note on a request, so it is always printed."""
+    if logger.isEnabledFor(logging.INFO):
         console.print(message)
 
 

@@ -149,6 +149,7 @@ def test_compare_with_a_plugin(cli, shop):
 
 
 def test_export(cli, model_folder):
+    pytest.importorskip("onnxruntime")
     cli("export", model_folder, "--out", "exported")
     assert list(Path("exported").glob("*.onnx"))
 

@@ -28,6 +28,8 @@ def blocks(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_the_blocks_of_a_page_run_in_order(page, cli, shop, model_folder, monkeypatch):
+    if page.name == "export.md":
+        pytest.importorskip("onnxruntime")
     shutil.copytree(shop, "shop")
     shutil.copytree(model_folder, "shop/model")
     shutil.copytree(ROOT / "examples", "examples")

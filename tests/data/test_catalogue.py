@@ -42,6 +42,7 @@ KINDS = {
     "author": ([f"Name{n % 170}, Jo" for n in N], "categorical"),
     "genres": (["|".join(WORDS[n % 7 :][: 1 + n % 3]) for n in N], "multi"),
     "aisle": ([("Home, Garden", "Toys", "Food")[n % 3] for n in N], "categorical"),
+    "pair": ([f"{WORDS[n % 4]}, {WORDS[(n % 4 + 1 + n // 4 % 3) % 4]}" for n in N], "multi"),
     "people": ([", ".join(f"Jo Name{(n + k) % 150}" for k in range(3)) for n in N], "multi"),
     "tags": ([str(WORDS[n % 7 :]) for n in N], "multi"),
     "title": ([f"Chair, {WORDS[n % 7]} {n} | Shop" for n in N], "text"),
@@ -53,7 +54,7 @@ KINDS = {
     "sku2": ([f"AB-{n}" for n in N], None),
     "imdbId": ([100_000 + 7 * n for n in N], None),
     "link": ([f"https://shop.example/p/{n}" for n in N], None),
-    "currency": (["EUR"] * len(N), None),
+    "currency": (["EUR"] * len(N), "categorical"),
     "blank": ([None] * len(N), None),
 }
 

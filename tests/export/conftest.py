@@ -5,6 +5,8 @@ import polars as pl
 import pytest
 import torch
 
+pytest.importorskip("onnxruntime")  # it has no build for the newest Python
+
 import fvtf
 from fvtf.export import export
 from fvtf.export.onnx_scores import Exported

@@ -16,6 +16,7 @@ ITEMS = {
     "tags": ["a|b", "b", "c|it's", ""],
     "added": ["2024-01-31", "2024-02-01", "2024-03-05", "2023-12-01"],
     "currency": ["EUR"] * 4,
+    "cost": ["1", "2", "3", "4"],
 }
 
 
@@ -24,7 +25,7 @@ def data():
     events = {"user": ["a", "b"] * 10, "sku": ITEMS["sku"] * 5}
     kinds = {"price": "numeric", "size": "categorical", "category": "categorical", "tags": "multi"}
     kinds |= {"in_stock": "categorical", "on sale": "categorical"}
-    return fvtf.Dataset(events, items=pl.DataFrame(ITEMS), kinds=kinds)
+    return fvtf.Dataset(events, items=pl.DataFrame(ITEMS), kinds=kinds, ignore="cost")
 
 
 @pytest.mark.parametrize(
@@ -58,6 +59,7 @@ def data():
         ("EXTRACT(year FROM added) = 2023", {10}),
         ("sku > 2", {3, 10}),
         ("sku != '2' AND item != '3'", {1, 10}),
+        ("currency = 'EUR'", {1, 2, 3, 10}),
         ("true", {1, 2, 3, 10}),
     ],
 )
@@ -65,11 +67,20 @@ def test_a_condition_means_what_it_says(data, where, expected):
     assert set(data.items.filter(matching(data.items, data.schema, where))["item"].cast(int)) == expected
 
 
+def test_a_column_that_was_the_same_for_all_items_filters_later_and_moves_no_score(shop):
+    items = pl.read_csv(shop / "items.csv").select("item", "price", in_stock=True)
+    model = fvtf.train(fvtf.Dataset(shop / "events.csv", items=items), effort="quick")
+    before = model.recommend(["u0001"], 5, where="in_stock")
+    model.add(items=[{"item": before["item"][0], "in_stock": False}])
+    assert model.recommend(["u0001"], 4, where="in_stock")["item"].equals(before["item"][1:])
+    assert model.recommend(["u0001"], 5).equals(before)
+
+
 @pytest.mark.parametrize(
     ("where", "message"),
     [
         ("category = mug", "'mug' is no item column.*sku, price.*single quotes"),
-        ("currency = 'EUR'", "left out of the model .the same in every row"),
+        ("cost < 3", "left out of the model .--ignore"),
         ("category > 3", "holds text"),
         ("price <", "cannot be used"),
         ("price + 1", "not true or false"),

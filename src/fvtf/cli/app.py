@@ -30,9 +30,10 @@ class Command(TyperCommand):
         if "--plugin" in args:
             raise ConfigError(f"--plugin comes before the command, as in: fvtf --plugin FILE.py {self.name} ...")
         if extra := super().parse_args(ctx, args):
+            names = ", ".join([each.opts[0] for each in self.params if each.opts[0].startswith("-")][:5])
             raise ConfigError(
-                f"{extra[0]} is one argument too many. Repeat an option for each of its values, and put quotes around "
-                "a pattern such as 'events-*.csv' or a value with spaces."
+                f"{extra[0]} is one argument too many. Put an option before it ({names}, ...). Repeat an option for "
+                "each of its values, and put quotes around a pattern such as 'events-*.csv' or a value with spaces."
             )
         return []
 

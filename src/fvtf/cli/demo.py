@@ -1,6 +1,9 @@
 """A first run that needs no data."""
 
+import os
 import shlex
+import shutil
+import sysconfig
 from pathlib import Path
 from typing import Annotated
 
@@ -45,4 +48,6 @@ def demo(
 
 
 def _command(*words: object) -> str:
-    return "  " + shlex.join(["fvtf", *map(str, words)])
+    """As it can be typed here, where the environment may not be active."""
+    script = os.path.join(sysconfig.get_path("scripts"), "fvtf")
+    return "  " + shlex.join(["fvtf" if shutil.which("fvtf") else os.path.relpath(script), *map(str, words)])

@@ -1,6 +1,7 @@
 """The commands that keep a model in use: change its catalogue, look into it, serve it, export it."""
 
 import gc
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -34,8 +35,14 @@ def add(
     calls: list[dict[str, Any]] = [{"items": table} for table in (items or [])[:-1]]
     calls += [{"users": table} for table in (users or [])[:-1]]
     last = {side: tables[-1] for side, tables in (("items", items), ("users", users)) if tables}
+    before, given = loaded.info(), Counter[str]()
     for call in (*calls, {**last, "images": images, "vectors": files, "events": events}):
-        _tell("Added", loaded.add(**call, encoding=encoding))
+        given.update(loaded.add(**call, encoding=encoding))
+    after = loaded.info()
+    sizes = ", ".join(
+        f"{after[name]:,} {name} ({after[name] - before[name]:+,})" for name in ("items", "users", "events")
+    )
+    _tell("Took in", given, f" The model now has {sizes}.")
 
 
 def remove(
@@ -80,8 +87,8 @@ def export(model: Model, out: Annotated[Path, Option(metavar="DIR", help="The fo
     export(load(model, "cpu"), out)
 
 
-def _tell(verb: str, counts: Mapping[str, int]) -> None:
+def _tell(verb: str, counts: Mapping[str, int], more: str = "") -> None:
     from fvtf.console import say
 
     parts = [f"{count:,} {name.removesuffix('s') if count == 1 else name}" for name, count in counts.items() if count]
-    say(f"{verb} {', '.join(parts) or 'nothing'}.")
+    say(f"{verb} {', '.join(parts) or 'nothing'}.{more}")

@@ -42,8 +42,8 @@ class Dataset:
         item_col: str | None = None,
         label_col: str | None = None,
         time_col: str | None = None,
-        positive: str | None = None,
-        negative: str | None = None,
+        positive: str | Sequence[Any] | None = None,
+        negative: str | Sequence[Any] | None = None,
         ignore: Sequence[str] = (),
         kinds: Mapping[str, Kind] | None = None,
         encoding: str | None = None,
@@ -58,7 +58,7 @@ class Dataset:
             if positive is None and negative is None and "rating" not in ignore:
                 positive, negative = POSITIVE, NEGATIVE
         roles = {"user_col": user_col, "item_col": item_col, "label_col": label_col, "time_col": time_col}
-        rules = {"positive": positive, "negative": negative}
+        rules = {"positive": _rule(positive), "negative": _rule(negative)}
         config = DataConfig.parse({**roles, **rules, "ignore": ignore, "kinds": kinds or {}, "encoding": encoding})
 
         batches, where = read_batches(events, encoding), name_of(events, "events")
@@ -110,6 +110,10 @@ class Dataset:
         if ids.str.contains(r"^\d+\.0$").all():
             say(f"{where}: the {side} ids are written like {ids.min()!r}. Other files must keep that .0 to match them.")
         return ids
+
+
+def _rule(given: Any) -> Any:
+    return ",".join(map(str, given)) if isinstance(given, list | tuple | set) else given
 
 
 def _several(sources: Any) -> list[Source]:

@@ -1,5 +1,6 @@
 """The users or the items that a model knows: their ids, their columns, and arrays with a row for each."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
@@ -65,6 +66,22 @@ class Entities:
         wanted = pl.Series(self.key, ids, pl.String).to_frame()
         found = wanted.join(known, on=self.key, how="left", maintain_order="left")["index"]
         return found.fill_null(STRANGER).to_numpy().astype(np.int32)
+
+    def lost_zeros(self, ids: pl.Series) -> str | None:
+        """Why unknown ids look like known ones that a spreadsheet or a data frame has read as numbers, if they do."""
+        first = self.ids(np.arange(min(len(self), 10))).drop_nulls().first()  # training sorts zeros to the front
+        if not isinstance(first, str) or not re.fullmatch(r"0\d+", first):
+            return None
+        shorter = rf"^\d{{1,{len(first) - 1}}}$"
+        short = ids.filter(ids.str.contains(shorter)).unique(maintain_order=True)
+        if len(short):
+            short = short.filter(self.rows(short.str.zfill(len(first))) != STRANGER)
+        if not len(short) or self.frame[self.key].str.contains(shorter).any():  # then short ids are usual here
+            return None
+        return (
+            f"The {self.key} {short[0]!r} is unknown, and looks like {short[0].zfill(len(first))!r} without its "
+            f"leading zeros ({len(short):,} ids do). Save or load the ids as text, as with dtype=str in pandas."
+        )
 
     def counts(self, ids: pl.Series) -> np.ndarray:
         """How often each row is named."""

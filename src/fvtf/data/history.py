@@ -126,6 +126,11 @@ class History:
         self._changed: dict[int, Past] = {}
         self.last_time = int(past.time.max(initial=NEVER)) if last_time is None else last_time
 
+    @property
+    def events(self) -> int:
+        replaced = sum(len(self._base.span(user, user + 1).item) for user in self._changed)
+        return len(self._base.item) - replaced + sum(len(past.item) for past in self._changed.values())
+
     def of(self, users: np.ndarray) -> Past:
         """A Past whose owner `n` is `users[n]`."""
         past = self._base.take(users)

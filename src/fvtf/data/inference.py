@@ -6,7 +6,7 @@ from fvtf.config import DataConfig
 from fvtf.console import say
 from fvtf.data.ids import as_text
 from fvtf.data.kinds import holds_dates, infer_column
-from fvtf.data.labels import is_binary, listing, unused_values
+from fvtf.data.labels import check_rule, is_binary, listing
 from fvtf.data.leaks import leak
 from fvtf.data.reading import typed_events
 from fvtf.data.roles import find_role, no_column, spelled, usual_names, words
@@ -128,5 +128,4 @@ def _check_classes(labels: pl.Series, cells: pl.Series, schema: Schema, where: s
             f"Check --label-col and --positive, or count every row as a click with --ignore '{schema.label}'."
         )
     for option, rule in (("--positive", schema.positive), ("--negative", schema.negative)):
-        if unused := unused_values(cells, rule):
-            say(f"{where}: {option} lists {listing(unused)}, but {schema.label!r} holds {listing(cells.unique())}.")
+        check_rule(cells, option, rule, where)

@@ -56,6 +56,11 @@ def infer_column(cells: pl.Series, table: Table, where: str, kind: Kind | None =
     return found
 
 
+def is_constant(column: Column, cells: pl.Series) -> bool:
+    """Of typed cells. No model can learn from such a field."""
+    return column.kind in ("numeric", "categorical", "multi") and cells.n_unique() == 1
+
+
 def holds_pictures(cells: pl.Series) -> bool:
     if cells.dtype == pl.List(pl.String):
         cells = cells.list.first()
@@ -94,8 +99,8 @@ def _kind(sample: pl.Series, cells: pl.Series, table: Table) -> str:
     distinct = text.n_unique()
     if not distinct:
         return "empty"
-    if distinct == 1 and categories(cells).n_unique() == 1:
-        return "the same in every row"
+    if distinct == 1 and categories(cells).n_unique() == 1 and (table != "items" or len(text[0]) > 40):
+        return "the same in every row"  # a short value stays for items: all are in stock today, and a filter needs it
     if plain(cells.name) in ("index", "indexlevel0", "row", "rownumber"):
         return "a row number"
     if table == "events" and name and name[0] in OCCASIONS and name[1:] in (["id"], ["uuid"], ["key"], ["number"]):
@@ -165,7 +170,9 @@ def _separator(text: pl.Series) -> str | None:
             continue
         parts = text.str.split(separator)
         if separator == "," and _share(parts.list.len() == 2) > 0.9:
-            continue
+            first, last = (ends.str.strip_chars() for ends in (parts.list.first(), parts.list.last()))
+            if _share(first.is_in(last.filter(first != last).implode())) < 0.3:  # each part keeps to its own place
+                continue
         values = parts.explode().str.strip_chars()
         short = _share(values.str.len_chars() <= (40 if separator.isascii() else 8)) > 0.9
         recurring = values.n_unique() < 0.7 * len(values)

@@ -3,9 +3,11 @@
 import operator
 import re
 from collections.abc import Iterable
+from difflib import get_close_matches
 
 import polars as pl
 
+from fvtf.console import say
 from fvtf.data.ids import as_text
 from fvtf.data.numbers import MISSING, NEVER_VALUES, read_numbers
 from fvtf.errors import ConfigError, DataError
@@ -50,11 +52,17 @@ def needs_no_rule(cells: pl.Series, positive: str | None, negative: str | None) 
     return not any(value in YES | NO or value[-1:].isdigit() for value in listed) and is_binary(cells)
 
 
-def unused_values(cells: pl.Series, rule: str | None) -> list[str]:
-    """The values that a rule lists and the column lacks: likely typing mistakes."""
+def check_rule(cells: pl.Series, option: str, rule: str | None, where: str) -> None:
+    """A listed value that the column lacks may be yet to come. One that nearly matches is a typing mistake."""
     if rule is None or _compares(rule):
-        return []
-    return sorted(_listed(rule) - set(_spellings(cells.drop_nulls().unique())))
+        return
+    listed, held = _listed(rule), set(_spellings(cells.drop_nulls().unique()))
+    for value in sorted(listed - held):
+        near = get_close_matches(value, [each for each in held - listed if not each[-1:].isdigit()], 1, 0.8)
+        if near:
+            raise ConfigError(f"{where}: {option} lists {value!r}, which {cells.name!r} lacks. Write {near[0]!r}.")
+    if listed - held:
+        say(f"{where}: {option} lists {listing(listed - held)}, but {cells.name!r} holds {listing(held)}.")
 
 
 def listing(values: Iterable[object]) -> str:
@@ -96,9 +104,8 @@ def _matches(value: str, rule: str, where: str) -> bool:
     rule = rule.strip()
     sign = next((sign for sign in _COMPARISONS if rule.startswith(sign)), None)
     if sign is None:
-        return (_DIGITS.get(value, value) in {_DIGITS.get(word, word) for word in _listed(rule)}) != rule.startswith(
-            "!="
-        )
+        listed = {_DIGITS.get(word, word) for word in _listed(rule)}
+        return (_DIGITS.get(value, value) in listed) != rule.startswith("!=")
     try:
         bound = float(rule.removeprefix(sign).replace(",", "."))
     except ValueError:

@@ -21,7 +21,13 @@ _THINGS = "product prod movie film book article video song track ad news listing
 # For each role, tiers of plain names. A name in an earlier tier wins; two in one tier are a question for the user.
 NAMES: dict[str, list[set[str]]] = {
     USER: [*_keys("user"), {"uid"}, *_keys(_PEOPLE), {"username"}, *_keys("session")],
-    ITEM: [*_keys("item"), {"iid"}, _keys(_THINGS)[0] | {"sku", "skuid", "isbn", "asin"}, _keys(_THINGS)[1]],
+    ITEM: [
+        *_keys("item"),
+        {"iid"},
+        _keys(_THINGS)[0] | {"sku", "skuid", "isbn", "asin"},
+        {"productsku", "itemsku", "variantsku"},
+        _keys(_THINGS)[1],
+    ],
     LABEL: [
         {"label", "labels"},
         {"click", "clicked", "isclick", "isclicked", "hasclicked", "wasclicked", "clk"},

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from fvtf.console import table_of
 from fvtf.data.catalogue import Catalogue
+from fvtf.data.kinds import is_constant
 from fvtf.data.pictures import decode, read_file
 from fvtf.data.schema import ITEM, LABEL, TIME, USER, Column, Schema
 from fvtf.errors import DataError
@@ -97,6 +98,8 @@ def _empty(cells: pl.Series) -> str:
 
 
 def _note(column: Column, cells: pl.Series) -> str:
+    if is_constant(column, cells):
+        return "the same in every row: only for filters"
     if column.kind == "numeric" and cells.count():
         return "dates" if column.date else f"{cells.min():g} to {cells.max():g}"  # type: ignore[str-bytes-safe]
     if column.kind in ("categorical", "multi"):

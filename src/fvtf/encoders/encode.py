@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from fvtf.console import progress
+from fvtf.console import announce, progress
 from fvtf.data import pictures
 from fvtf.encoders.cache import Entry, Shelf, digest, shelves
 from fvtf.encoders.names import resolve
@@ -37,6 +37,7 @@ def encode_pictures(sources: Sequence[Source], encoder: str, device: str = "auto
     with shelves(spec.identity(), "thumbnails", "downloads") as (vectors, small, downloads):
 
         def compute(contents: dict[bytes, bytes]) -> Iterable[Entry]:
+            _announce_once(spec.source)
             from fvtf.encoders.vision import load_picture_network
 
             network = load_picture_network(spec, device)
@@ -64,6 +65,7 @@ def encode_texts(texts: Sequence[str | None], encoder: str, device: str = "auto"
     spec = resolve(encoder, "text")
 
     def compute(contents: dict[bytes, bytes]) -> Iterable[Entry]:
+        _announce_once(spec.source)
         from fvtf.encoders.text import load_text_network
 
         network = load_text_network(spec, device)
@@ -74,6 +76,11 @@ def encode_texts(texts: Sequence[str | None], encoder: str, device: str = "auto"
     inputs = (Entry((text or "").strip().encode(errors="replace") or None) for text in texts)
     with shelves("text " + spec.identity()) as (vectors,):
         return _stack(_through(vectors, inputs, compute, TEXT_CHUNK, "Encoding text", len(texts)))
+
+
+@cache
+def _announce_once(source: str) -> None:
+    announce(f"Loading the encoder {source}.")
 
 
 def _through(

@@ -16,6 +16,7 @@ from fvtf.experiments.page import Section
 from fvtf.experiments.tables import Table, number
 from fvtf.metrics import BINS, auc, click_metrics
 from fvtf.recommender.api import Recommender
+from fvtf.recommender.describing import already_known
 from fvtf.recommender.evaluating import Evaluation, evaluate
 from fvtf.recommender.trained import Trained
 
@@ -39,7 +40,7 @@ def write_report(
         sections, name = list(_sections(trained, result)), trained.scorer.config.model
     lead = f"{len(result.rows):,} events from {name_of(events, 'given')}."
     if known := result.metrics["known_rows"]:
-        lead += f" The model already holds {known:,} of them. Events that it has learned from flatter it."
+        lead += f" {already_known(known)}"
     files.write(Path(path), page.html(f"Evaluation of {name}", lead, sections))
     say(f"The report is {path}.")
     return result.metrics

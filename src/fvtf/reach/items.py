@@ -19,6 +19,7 @@ TRAITS, GATES = 7, 4  # the first GATES traits also scale each block's cosine
 NEW_TRAITS = np.array([1, 1, 0, 0, 0, 0, 1], np.float32)
 FADING = 0.03  # the share of the log in which an event's weight falls by e
 PRIOR_EVENTS = 5
+LONGEST = 0.98  # the share of the events whose items' lengths stay as they are
 
 
 class Items(NamedTuple):
@@ -54,6 +55,8 @@ def with_events(items: Items, past: Past, mass: np.ndarray, factors: np.ndarray,
     rate = (likes.sum() + 1) / (events.sum() + 1)
     traits[:, NEW], traits[:, POPULAR] = mass == 0, np.log1p(mass)
     traits[:, ADDED] = items.traits[:, ADDED] * (mass == 0)
+    # An item whose few users met nothing else gets a direction of its own, and a length that no weight has seen.
+    lengths = lengths.clip(max=np.quantile(lengths, LONGEST, weights=mass + 1e-9, method="inverted_cdf"))
     traits[:, LENGTH] = lengths / max(np.average(lengths, weights=mass + 1e-9), 1e-9)
     traits[:, LIKED] = np.log((likes + PRIOR_EVENTS * rate) / (events + PRIOR_EVENTS) / rate)
     if timed and len(past.time):

@@ -1,6 +1,7 @@
 """What Python users call. The command line and the server are thin shells over it."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -136,6 +137,10 @@ def train(
     """
     from fvtf.recommender import fitting
 
+    if misplaced := [name for name in settings if name in signature(Dataset).parameters]:
+        raise ConfigError(
+            f"{misplaced[0]} describes the data: write fvtf.train(fvtf.Dataset(events, {misplaced[0]}=...))."
+        )
     config = Config.parse(settings)
     folder = None if out is None else Path(out)
     if folder:

@@ -9,8 +9,10 @@ import polars as pl
 from fvtf.data.entities import STRANGER
 from fvtf.data.fields import Vocabulary
 from fvtf.data.schema import ITEM, LABEL, SIDES, TIME, USER, Entity
+from fvtf.errors import DataError
 from fvtf.recommender.journal import DELISTED, EVENTS, Change
 from fvtf.recommender.reaching import place_items
+from fvtf.recommender.scorer import Scorer
 from fvtf.recommender.trained import Trained
 
 ORDER = "\x1forder"
@@ -25,6 +27,14 @@ def apply(model: Trained, changes: Sequence[Change]) -> None:
         items["listed"][items.rows(list(listed))] = list(listed.values())
     if events := [table for kind, table in changes if kind == EVENTS]:
         _record(model, pl.concat(events, rechunk=True))
+
+
+def check_ids(scorer: Scorer, changes: Sequence[Change]) -> None:
+    """Ids that have lost their zeros would become new users and items, and leave the real ones unchanged."""
+    for kind, table in changes:
+        for side in SIDES:
+            if kind in (side, EVENTS) and (doubt := scorer.side(side).lost_zeros(table[side])):
+                raise DataError(f"{doubt} Nothing was changed.")
 
 
 def erase(model: Trained, users: list[str]) -> None:

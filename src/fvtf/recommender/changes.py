@@ -17,7 +17,7 @@ from fvtf.data.schema import ITEM, TIME, USER, Entity, Schema
 from fvtf.data.tables import Source
 from fvtf.data.vectors import read_vectors
 from fvtf.errors import ConfigError, DataError
-from fvtf.recommender.applying import apply, erase
+from fvtf.recommender.applying import apply, check_ids, erase
 from fvtf.recommender.content import ENCODED, THUMBNAIL, encoded
 from fvtf.recommender.journal import DELISTED, EVENTS, Change
 from fvtf.recommender.scorer import Scorer
@@ -62,6 +62,7 @@ def add(
         now = model.scorer
         if now.schema != schema or any(now.content[s].modalities != scorer.content[s].modalities for s in now.content):
             raise DataError("The model was replaced by one with other columns while the input was read. Try again.")
+        check_ids(now, changes if happened.is_empty() else [*changes, Change(EVENTS, happened)])
         rows = now.items.rows(list({name for kind, table in changes if kind == ITEM for name in table[ITEM]}))
         if again := int((~now.items["listed"][rows[rows != STRANGER]]).sum()):
             say(f"{again:,} of these items were delisted, and are now listed again.")

@@ -39,11 +39,12 @@ def matching(frame: pl.DataFrame, schema: Schema, where: str) -> np.ndarray:
                 unused = [each for each in schema.left_out if each.table == "items" and spelled([each.name], name)]
                 why = f"was left out of the model ({unused[0].reason})" if unused else "is no item column"
                 raise ConfigError(f"--where: {name!r} {why}. {listed} Text goes in single quotes.")
-            shown.append(_shown(frame[columns[known].name], columns[known], uses.get(name, "as is")).alias(name))
+            shown.append(used_as(frame[columns[known].name], columns[known], uses.get(name, "as is")).alias(name))
         met = pl.DataFrame(shown).with_columns(condition.alias("\x1f"))["\x1f"]
     except pl.exceptions.PolarsError as error:
         cause = str(error).strip().partition("\n")[0]
-        raise ConfigError(f"--where {where!r} cannot be used: {cause}. {listed}") from None
+        fix = "A name with spaces or signs goes in double quotes."
+        raise ConfigError(f"--where {where!r} cannot be used: {cause}. {fix} {listed}") from None
     if met.dtype != pl.Boolean:
         raise ConfigError(f"--where {where!r} is not true or false. Write a comparison, such as price < 20.")
     return met.fill_null(False).to_numpy(writable=True)
@@ -85,7 +86,8 @@ def _use_of(dtype: pl.DataType) -> Use:
     return next((use for use, fits in kinds.items() if fits), "time" if dtype.is_temporal() else "as is")
 
 
-def _shown(cells: pl.Series, column: Column, use: Use) -> pl.Series:
+def used_as(cells: pl.Series, column: Column, use: Use) -> pl.Series:
+    """The cells in the type of what they are compared with."""
     if column.date:
         times = (cells * DAY).round().cast(pl.Int64).cast(pl.Datetime("us"))
         return times.dt.strftime("%F %T").str.strip_suffix(" 00:00:00") if use == "text" else times
@@ -100,5 +102,5 @@ def _shown(cells: pl.Series, column: Column, use: Use) -> pl.Series:
     read = truth.fill_null(numbers != 0) if use == "truth" else numbers.fill_null(truth.cast(numbers.dtype))
     if cells.count() and not read.count():
         example = cells.drop_nulls()[0][:40]
-        raise ConfigError(f"--where: {column.name!r} holds text, such as {example!r}. Compare it with quoted text.")
+        raise ConfigError(f"where: {column.name!r} holds text, such as {example!r}. Compare it with quoted text.")
     return read

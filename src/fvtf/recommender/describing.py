@@ -25,10 +25,15 @@ def describe(metrics: dict[str, Any]) -> Group:
             ranks.add_row(title, *cells(row, "recall", "ndcg", "coverage"))
         parts += ["", ranks]
     if known := metrics.get("known_rows"):
-        parts.append(
-            f"\nThe model already holds {known:,} of these events. Events that it has learned from flatter it."
-        )
+        parts.append(f"\n{already_known(known)}")
     return Group(*parts)
+
+
+def already_known(rows: int) -> str:
+    return (
+        f"The model already holds {rows:,} of these events. They flatter its scores, and lists are made without them, "
+        "from what is left of each past. Give later events, or see `fvtf info` for what training measured."
+    )
 
 
 def describe_worth(worth: list[dict[str, Any]]) -> Group:
@@ -38,4 +43,6 @@ def describe_worth(worth: list[dict[str, Any]]) -> Group:
         known, new = (gain is not None and gain >= NOTICEABLE for gain in gains)
         verdict = "helps" if known else "helps new items" if new else "does not help here"
         table.add_row(Text(row["name"]), *("" if gain is None else f"{gain:+.4f}" for gain in gains), verdict)
-    return Group(Text("\nAUC that each modality adds to all the rest, on the validation events:"), table)
+    idle = sum(verdict == "does not help here" for verdict in table.columns[-1].cells)
+    caution = ["Two that say the same add nothing to each other, so leave out one at a time."] * (idle > 1)
+    return Group(Text("\nAUC that each modality adds to all the rest, on the validation events:"), table, *caution)

@@ -39,11 +39,12 @@ def evaluate(model: Trained, source: Source, history: Source | None, k: int, enc
     extra = read_history(scorer, history, encoding)
     extra = events.clear() if extra is None else extra  # with a history, each unknown user is an owner apart
     rows, owner, past = scorer.gather(events, extra)
-    count_strangers(rows)
+    count_strangers(scorer, events, rows)
     scores = scorer.probabilities(rows, owner, past)
     metrics = click_measures(scorer, rows, scores, owner)
-    metrics["known_rows"] = int(scorer.history.holds(rows).sum())
-    metrics["ranking"] = _list_measures(model, rows, owner, past, events[ITEM], k)
+    known = scorer.history.holds(rows)
+    metrics["known_rows"] = int(known.sum())
+    metrics["ranking"] = _list_measures(model, rows, known, owner, past, events[ITEM], k)
     return Evaluation(metrics, rows, scores)
 
 
@@ -61,8 +62,10 @@ def click_measures(scorer: Scorer, rows: Rows, scores: np.ndarray, owner: np.nda
     return over(slice(None)) | {"new_users": over(new_user), "new_items": over(new_item)}
 
 
-def _list_measures(model: Trained, rows: Rows, owner: np.ndarray, past: Past, ids: pl.Series, k: int) -> dict | None:
-    """Each user's list is made from their past without the events that it is measured on. Seen items are left out."""
+def _list_measures(
+    model: Trained, rows: Rows, known: np.ndarray, owner: np.ndarray, past: Past, ids: pl.Series, k: int
+) -> dict | None:
+    """Lists and popularity do without the measured events, also the `known` ones. Seen items are left out."""
     scorer, size = model.scorer, len(model.scorer.items)
     asked = Past.of(owner, rows.item, rows.time, rows.label, past.owners)
     own = ~asked.holds(past.owner, *past[1:])
@@ -77,6 +80,7 @@ def _list_measures(model: Trained, rows: Rows, owner: np.ndarray, past: Past, id
     user = np.zeros(past.owners, np.int32)
     user[owner] = rows.user
     counts = np.bincount(scorer.history.whole(len(scorer.users)).item, minlength=size)
+    counts -= np.bincount(rows.item[known], minlength=size)
     popular = np.flatnonzero(scorer.items["listed"])
     popular = popular[np.argsort(-counts[popular], kind="stable")]
     ours, theirs = [], []

@@ -15,6 +15,7 @@ from fvtf.data.rows import Rows
 from fvtf.data.schema import Entity
 from fvtf.recommender.content import ENCODED
 from fvtf.recommender.listing import item_rows
+from fvtf.recommender.predicting import count_unseen
 from fvtf.recommender.ranking import neutral_context, with_liked
 from fvtf.recommender.scorer import Scorer
 
@@ -27,6 +28,7 @@ def explain(scorer: Scorer, user: Any, item: Any, liked: Sequence[Any], context:
     users, items = scorer.users.rows([user_id]), item_rows(scorer, [item, *liked])
     past = with_liked(scorer, scorer.history.of(users), [items[1:]])
     row = Rows(users, items[:1], np.array([scorer.now]), np.zeros(1, np.int8), neutral_context(scorer, context))
+    count_unseen(scorer, row.context)
     score = scorer.probabilities(row, np.zeros(1, np.int32), past)[0]
     fields = [*_side_effects(scorer, "user", row, past), *_side_effects(scorer, "item", row, past)]
     fields += _context_effects(scorer, row, past, context)

@@ -119,7 +119,7 @@ def _opened(path: Path, snapshot: str, mode: str = "rw", *, writes: bool = False
     file = (path / snapshot / FILE).absolute()
     try:
         uri = f"{file.as_uri()}?mode={mode}"
-        with closing(sqlite3.connect(uri, PATIENCE, isolation_level=None, uri=True)) as database:
+        with closing(sqlite3.connect(uri, timeout=PATIENCE, isolation_level=None, uri=True)) as database:
             if writes:
                 database.execute("PRAGMA synchronous = EXTRA")  # FULL, and the folder is synced as well
             yield database

@@ -12,12 +12,14 @@ import polars as pl
 
 from fvtf.console import say
 from fvtf.data.entities import STRANGER
+from fvtf.data.fields import Coded
 from fvtf.data.ids import as_ids
 from fvtf.data.reading import read_ids
 from fvtf.data.schema import ITEM, USER, Entity
 from fvtf.data.tables import PARTS, SHEETS
 from fvtf.errors import ConfigError, DataError
 from fvtf.recommender.conditions import matching
+from fvtf.recommender.predicting import count_unseen
 from fvtf.recommender.ranking import By, Exclude, neutral_context, top, with_liked
 from fvtf.recommender.scorer import Scorer
 from fvtf.recommender.trained import Trained
@@ -61,6 +63,7 @@ def recommend(model: Trained, request: Request, share: slice = slice(None)) -> I
     allowed = None if request.where is None else matching(scorer.items.frame, scorer.schema, request.where)
     if request.candidates is not None:
         allowed = among(scorer, _ids(scorer, ITEM, request.candidates, request.encoding), allowed)
+    check_choices(scorer, allowed, context)
     names, users = _users(scorer, request)
     step = max(PART // (64 + 2 * k), 1)
     firsts = range(0, max(len(users), 1), step)
@@ -77,6 +80,13 @@ def recommend(model: Trained, request: Request, share: slice = slice(None)) -> I
         yield pl.DataFrame(
             {USER: names.gather(first + owner), "rank": place + 1, ITEM: ids, "score": scores[owner, place]}
         )
+
+
+def check_choices(scorer: Scorer, allowed: np.ndarray | None, context: Coded) -> None:
+    """Say what looks like a slip in a filter or in the context."""
+    if allowed is not None and not (allowed & scorer.items["listed"]).any():
+        say("No item passes the filters. Text must match exactly, also in upper and lower case.")
+    count_unseen(scorer, context)
 
 
 def among(scorer: Scorer, ids: Sequence[str], allowed: np.ndarray | None) -> np.ndarray:

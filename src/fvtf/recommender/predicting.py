@@ -9,6 +9,7 @@ from fvtf.data.fields import Coded
 from fvtf.data.inference import free_name
 from fvtf.data.reading import read_events, typed_events
 from fvtf.data.rows import Rows
+from fvtf.data.schema import SIDES
 from fvtf.data.tables import Source, name_of, read_table
 from fvtf.recommender.scorer import Scorer
 from fvtf.training import workers
@@ -18,7 +19,7 @@ def predict(scorer: Scorer, pairs: Source, history: Source | None, encoding: str
     table, where = read_table(pairs, encoding), name_of(pairs, "pairs")
     events = typed_events(table, scorer.schema, where, labelled=False)
     rows, owner, past = scorer.gather(events, read_history(scorer, history, encoding))
-    count_strangers(rows)
+    count_strangers(scorer, events, rows)
     count_unseen(scorer, rows.context)
     mine = workers.my_part(len(rows))
     scores = pl.Series(
@@ -34,12 +35,12 @@ def read_history(scorer: Scorer, history: Source | None, encoding: str | None) -
     return None if history is None else read_events(history, scorer.schema, labelled=True, encoding=encoding)
 
 
-def count_strangers(rows: Rows) -> None:
-    users, items = np.count_nonzero(rows.user == STRANGER), np.count_nonzero(rows.item == STRANGER)
-    if users or items:
-        say(
-            f"Of {len(rows):,} rows, {users:,} have an unknown user and {items:,} an unknown item, scored as strangers."
-        )
+def count_strangers(scorer: Scorer, events: pl.DataFrame, rows: Rows) -> None:
+    unknown = {side: events[side].filter(getattr(rows, side) == STRANGER) for side in SIDES}
+    if any(map(len, unknown.values())):
+        counts = f"{len(unknown['user']):,} have an unknown user and {len(unknown['item']):,} an unknown item"
+        doubts = filter(None, (scorer.side(side).lost_zeros(ids) for side, ids in unknown.items()))
+        say(" ".join([f"Of {len(rows):,} rows, {counts}, scored as strangers.", *doubts]))
 
 
 def count_unseen(scorer: Scorer, context: Coded) -> None:

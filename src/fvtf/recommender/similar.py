@@ -46,6 +46,8 @@ def _picture(scorer: Scorer, image: str | Path | bytes) -> tuple[int, np.ndarray
     content = scorer.content["item"]
     if content.picture is None or (encoder := content.modalities[content.picture].encoder) is None:
         raise ConfigError("This model knows no pictures, so it cannot search by one. Train one with --images.")
+    if not isinstance(image, str | Path | bytes):
+        raise ConfigError(f"image is a {type(image).__name__}. Give a path, a URL, or the bytes of a picture file.")
     source = image if isinstance(image, bytes) else str(image)
     vectors, present, problems = encoders.encode_pictures([source], encoder, scorer.config.device)
     if not present[0]:

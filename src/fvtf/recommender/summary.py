@@ -12,7 +12,7 @@ def summarise(model: Trained) -> dict[str, Any]:
         "scores": "probabilities" if scorer.schema.label else "relative",
         "users": int(scorer.users["listed"].sum()),
         "items": int(scorer.items["listed"].sum()),
-        "events": len(scorer.history.whole(len(scorer.users)).item),
+        "events": scorer.history.events,
         "events_not_yet_trained_on": sum(map(len, model.untrained)),
         "modalities": [each.model_dump() for content in scorer.content.values() for each in content.modalities],
         "settings": scorer.config.model_dump(mode="json"),

@@ -11,6 +11,7 @@ from fvtf.data.dataset import Dataset
 from fvtf.data.entities import Entities
 from fvtf.data.fields import Vocabulary
 from fvtf.data.history import History, Past
+from fvtf.data.kinds import is_constant
 from fvtf.data.schema import SIDES, USER
 from fvtf.hardware import choose_device
 from fvtf.models import network_class
@@ -31,6 +32,7 @@ def untrained(data: Dataset, train: pl.DataFrame, config: Config) -> Scorer:
     vocabulary, contents, sides, unused = Vocabulary(), {}, {}, []
     for side in SIDES:
         columns, table = getattr(data.schema, f"{side}s"), getattr(data, f"{side}s")
+        columns = [column for column in columns if not is_constant(column, table[column.name])]
         modalities = modalities_of(columns, wanted)
         table = encoded(pl.concat([table.clear(1), table]), side, modalities, config.device)
         content = contents[side] = Content.fit(table, modalities)

@@ -13,6 +13,8 @@ from fvtf.data.reading import read_events
 from fvtf.data.schema import ROLES, SIDES
 from fvtf.data.tables import Source
 from fvtf.recommender import lessons, tables
+from fvtf.recommender.applying import check_ids
+from fvtf.recommender.journal import EVENTS, Change
 from fvtf.recommender.reaching import refresh_reach
 from fvtf.recommender.scorer import Scorer
 from fvtf.recommender.trained import Trained
@@ -25,6 +27,7 @@ def update(model: Trained, source: Source | None, encoding: str | None) -> dict[
     parts, sizes = list(model.untrained), (len(scorer.users), len(scorer.items))
     if source is not None:
         parts.append(read_events(source, scorer.schema, labelled=True, encoding=encoding))
+        check_ids(scorer, [Change(EVENTS, parts[-1])])
         _take_in(scorer, parts[-1])
     table = pl.concat(parts, how="diagonal_relaxed") if parts else pl.DataFrame()
     if len(parts) > 1 and scorer.schema.time:  # an event may have been added, and now be given too
@@ -35,10 +38,7 @@ def update(model: Trained, source: Source | None, encoding: str | None) -> dict[
     model.untrained.clear()
     result = {"events": events, "users": len(scorer.users) - sizes[0], "items": len(scorer.items) - sizes[1]}
     model.report["updates"] = model.report.get("updates", 0) + bool(events)
-    say(
-        f"Learned from {events:,} events, with {result['users']:,} new users and {result['items']:,} new items, "
-        f"in {time.perf_counter() - started:.1f} s."
-    )
+    say(f"Learned from {events:,} events in {time.perf_counter() - started:.1f} s.")
     return result
 
 

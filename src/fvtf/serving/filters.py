@@ -11,6 +11,7 @@ from fvtf.data.cells import typed
 from fvtf.data.ids import as_text, series_of
 from fvtf.data.schema import ITEM, Column
 from fvtf.errors import DataError
+from fvtf.recommender.conditions import used_as
 from fvtf.recommender.scorer import Scorer
 from fvtf.serving.bodies import Condition
 
@@ -36,7 +37,10 @@ def _meets(cells: pl.Series, column: Column, op: str, value: Any) -> pl.Series:
         return cells.is_null() if op == "=" else cells.is_not_null()
     if isinstance(value, list) != op.endswith("in"):
         raise DataError(f"where: {op!r} on {column.name!r} takes {'a list' if op.endswith('in') else 'one value'}.")
-    values = _as_stored(value if isinstance(value, list) else [value], column)
+    given = value if isinstance(value, list) else [value]
+    if column.kind == "categorical" and {type(each) for each in given} == {bool}:  # the column may say yes, or 1
+        cells = used_as(cells, column, "truth").cast(pl.String)
+    values = _as_stored(given, column)
     each = pl.element() if column.kind == "multi" else pl.first()
     if op not in ORDERS:
         test = each.is_in(values.cast(cells.dtype if column.kind == "numeric" else pl.String).implode())

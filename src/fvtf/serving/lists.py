@@ -2,12 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
+from fvtf.data.entities import STRANGER
 from fvtf.errors import FvtfError
 from fvtf.recommender import ranking
 from fvtf.recommender.api import Recommender
-from fvtf.recommender.listing import among, item_rows
+from fvtf.recommender.listing import among, check_choices, item_rows
 from fvtf.recommender.trained import Trained
 from fvtf.serving.bodies import Recommend
 from fvtf.serving.calls import noting
@@ -27,7 +31,9 @@ def answer(model: Recommender, requests: list[Recommend]) -> list[Any]:
                 with noting() as part:
                     results = rank(trained, [requests[n] for n in group])
                 for n, result in zip(group, results, strict=True):
-                    answers[n] = result | part if isinstance(result, dict) else result
+                    if part and isinstance(result, dict):
+                        result["notes"] = result.get("notes", []) + part["notes"]
+                    answers[n] = result
             except Exception as error:
                 answers |= dict.fromkeys(group, error)
             BATCH.observe(len(group))
@@ -45,19 +51,23 @@ def rank(model: Trained, requests: Sequence[Recommend]) -> list[Any]:
         except FvtfError as error:
             errors[n] = error
     users = scorer.users.rows([request.user for request in requests])
-    past, allowed = scorer.history.of(users), meeting(scorer, options.where) if options.where else None
+    allowed = meeting(scorer, options.where) if options.where else None
+    if options.candidates is not None:
+        allowed = among(scorer, options.candidates, allowed)
+    context = ranking.neutral_context(scorer, options.context or {})
+    check_choices(scorer, allowed, context)
+    past = scorer.history.of(users)
+    past = ranking.with_liked(scorer, past, liked) if any(map(len, liked)) else past
+    k = min(options.k, len(scorer.items))
     items, scores = ranking.top(
-        model,
-        users,
-        ranking.with_liked(scorer, past, liked) if any(map(len, liked)) else past,
-        min(options.k, len(scorer.items)),
-        allowed=allowed if options.candidates is None else among(scorer, options.candidates, allowed),
-        exclude=options.exclude,
-        context=ranking.neutral_context(scorer, options.context) if options.context else None,
-        by=options.by,
+        model, users, past, k, allowed=allowed, exclude=options.exclude, context=context, by=options.by
     )
     found = items >= 0
     pairs = zip(scorer.items.ids(items[found]).to_list(), scores[found].tolist(), strict=True)
     entries = [{"item": item, "score": score} for item, score in pairs]
     ends = [0, *found.sum(axis=1).cumsum().tolist()]
-    return [errors.get(n) or {"items": entries[ends[n] : ends[n + 1]]} for n in range(len(requests))]
+    answers: list[dict[str, Any]] = [{"items": entries[first:end]} for first, end in pairwise(ends)]
+    for n in np.flatnonzero(users == STRANGER).tolist():
+        if requests[n].user is not None:
+            answers[n]["notes"] = ["The user is unknown, and gets a stranger's list."]
+    return [errors.get(n) or answer for n, answer in enumerate(answers)]

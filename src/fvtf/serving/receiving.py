@@ -77,7 +77,9 @@ def _parse(kind: type[BaseModel], body: bytes | bytearray) -> Any:
 def describe(problem: Mapping[str, Any]) -> str:
     """One of pydantic's errors as a sentence. It never repeats the input, which may be huge."""
     place = ".".join(str(part)[:60] for part in problem["loc"]) or "The request"
-    return f"{place}: {problem['msg'].removeprefix('Value error, ')}."
+    cause = problem["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list")
+    example = ', such as [{"column": "price", "op": "<", "value": 30}]' * (place == "where" and "a list" in cause)
+    return f"{place}: {cause}{example}."
 
 
 class BoundedHead(HttpToolsProtocol):
