@@ -25,5 +25,5 @@ browser: .venv/has-dev
 
 .venv/has-all .venv/has-dev: .venv/has-%: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --disable-pip-version-check -e '.[$*]'
+	$(BIN)/pip install --disable-pip-version-check $(PIP_OPTIONS) -e '.[$*]'
 	touch $@

@@ -72,7 +72,7 @@ SAVED = {
     "sep-line.csv": "sep=;\n" + text(";"),
     "spaced-names.csv": text(header=[f" {name} " for name in HEADER]),
     "spaced-cells.csv": text("\t").replace("télé, big", '"télé, big"').replace("\t", ", "),
-    "trailing-separators.csv": text(end=",\n"),
+    "trailing-separators.csv": text().replace("\n", ",\n"),
     "joined-files.csv": text(rows=ROWS[:30]) + text(rows=ROWS[30:]),
     "totals.csv": text() + "Total,,,,,91000\n",
     "odd [name].csv": text(),

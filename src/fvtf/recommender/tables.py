@@ -32,7 +32,7 @@ def untrained(data: Dataset, train: pl.DataFrame, config: Config) -> Scorer:
     vocabulary, contents, sides, unused = Vocabulary(), {}, {}, []
     for side in SIDES:
         columns, table = getattr(data.schema, f"{side}s"), getattr(data, f"{side}s")
-        columns = [column for column in columns if not is_constant(column, table[column.name])]
+        columns = [c for c in columns if not (c.name in table and is_constant(c, table[c.name]))]
         modalities = modalities_of(columns, wanted)
         table = encoded(pl.concat([table.clear(1), table]), side, modalities, config.device)
         content = contents[side] = Content.fit(table, modalities)
