@@ -3,9 +3,9 @@
     python benchmarks/epochs.py ML1M_DIR PEERS_PYTHON [--rows 98304]
 
 PEERS_PYTHON is the interpreter of an environment with deepctr-torch, torch-rechub and fuxictr. All sides get the same
-sample of rows as eight categorical fields, the same sizes, Adam and a batch of 4,096. The second epoch is timed.
-Pictures are random vectors. The last column is the largest difference in a probability when the other side (the
-transcription, or DeepCTR-Torch) is given our trained weights.
+sample of rows as eight categorical fields, the same sizes, Adam and a batch of 4,096. The fastest of the second to
+fourth epoch counts. Pictures are random vectors. The last column is the largest difference in a probability when
+the other side (the transcription, or DeepCTR-Torch) is given our trained weights.
 """
 
 import argparse
@@ -69,8 +69,8 @@ def ours(name, examples, vocabulary, settings, **recipe):
     torch.manual_seed(0)
     shape = Shape(vocabulary, (1,) * 5, (1,) * 3, (), True, examples.pictures.shape[1], 0)
     network = kind(shape, kind.Settings.parse(settings))
-    recipe = kind.recipe.model_copy(update={"epochs": 2, "batch": BATCH, "min_steps": 1, **recipe})
-    return network, fit(network, examples, None, recipe, seed=0, device=CPU)[1]["seconds"]
+    recipe = kind.recipe.model_copy(update={"epochs": 4, "batch": BATCH, "min_steps": 1, **recipe})
+    return network, min(row["seconds"] for row in fit(network, examples, None, recipe, seed=0, device=CPU)[1:])
 
 
 def literal(network, examples, index):
@@ -99,7 +99,8 @@ def literal(network, examples, index):
 
 def literal_epoch(network, examples):
     adam, labels = torch.optim.Adam(network.train().parameters()), torch.tensor(examples.rows.label).float()
-    for _ in range(2):
+    seconds = []
+    for _ in range(4):
         start = time.perf_counter()
         for index in torch.randperm(len(examples)).split(BATCH):
             adam.zero_grad()
@@ -107,7 +108,8 @@ def literal_epoch(network, examples):
                 literal(network, examples, index.numpy()), labels[index]
             ).backward()
             adam.step()
-    return time.perf_counter() - start
+        seconds.append(time.perf_counter() - start)
+    return min(seconds[1:])
 
 
 def probabilities(network, examples):

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-import time
+import timeit
 import types
 from collections import OrderedDict
 from pathlib import Path
@@ -33,11 +33,8 @@ SIZES = {f"f{n}": int(size) for n, size in enumerate(np.diff(OURS["starts"]))}
 COLUMNS, LABELS = dict(zip(SIZES, OURS["codes"].numpy().T, strict=True)), OURS["labels"].numpy().astype(np.float32)
 
 
-def second_run(epoch):
-    epoch()
-    start = time.perf_counter()
-    epoch()
-    return time.perf_counter() - start
+def fastest_run(epoch):
+    return min(timeit.repeat(epoch, "gc.enable()", number=1, repeat=4)[1:])
 
 
 def deepctr_model(name):
@@ -57,7 +54,7 @@ def deepctr_model(name):
 def time_deepctr(name):
     model = deepctr_model(name)
     model.compile("adam", "binary_crossentropy")
-    return second_run(lambda: model.fit(COLUMNS, LABELS, batch_size=BATCH, verbose=0))
+    return fastest_run(lambda: model.fit(COLUMNS, LABELS, batch_size=BATCH, verbose=0))
 
 
 def time_rechub(name):
@@ -65,7 +62,7 @@ def time_rechub(name):
     models = {"wide-deep": rechub.WideDeep, "deepfm": rechub.DeepFM}
     model = rechub.AutoInt(fields, []) if name == "autoint" else models[name](fields, fields, deep)
     trainer, loader = CTRTrainer(model), torch.utils.data.DataLoader(TorchDataset(COLUMNS, LABELS), BATCH, True)
-    return second_run(lambda: trainer.train_one_epoch(loader))
+    return fastest_run(lambda: trainer.train_one_epoch(loader))
 
 
 class Fuxi(BaseModel):
@@ -108,7 +105,7 @@ def time_fuxictr(name):
     np.savez(FOLDER / "rows.npz", label=LABELS, **COLUMNS)
     model, loader = Fuxi(name, features), NpzDataLoader(features, str(FOLDER / "rows.npz"), BATCH, True, num_workers=0)
     model._max_gradient_norm = 10  # as its `fit` sets it, which would also validate and save
-    return second_run(lambda: [model.train_step(batch).item() for batch in loader])
+    return fastest_run(lambda: [model.train_step(batch).item() for batch in loader])
 
 
 def with_our_weights(name, weights):

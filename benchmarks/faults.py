@@ -185,7 +185,7 @@ def main():
         parser.error("--disk will be filled, so give one of at most 256 MB")
     console.quiet = True
     context, rng, failures = multiprocessing.get_context("forkserver"), random.Random(options.seed), 0
-    context.set_forkserver_preload(["fvtf.recommender.api", "fvtf.serving.server", "fvtf.cli.app"])
+    context.set_forkserver_preload(["fvtf.recommender.fitting", "fvtf.serving.server", "fvtf.cli.app"])
     print("| writer | " + " | ".join(FAULTS) + " | acknowledged writes | failures |\n|---" + "|--:" * 5 + "|")
     with tempfile.TemporaryDirectory(dir=options.disk) as scratch:
         start, folder = Path(scratch, "start"), Path(scratch, "model")

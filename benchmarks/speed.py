@@ -6,6 +6,7 @@ PEERS_PYTHON is the interpreter of an environment with the peers. PEER_SCRIPT tr
 docs/benchmarks.md describes. `--all` goes on to the benchmarks of epochs and encoders, which need FVTF_DATA.
 """
 
+import compileall
 import json
 import os
 import subprocess
@@ -26,7 +27,7 @@ MILLION = 10**6
 
 def main(split, peers, script, work):
     def seconds(*arguments):
-        return median(fvtf(*arguments).seconds for _ in range(3))
+        return median(fvtf(*arguments).seconds for _ in range(5))
 
     def called(call):
         return median(timeit.repeat(call, number=1, repeat=3))
@@ -69,6 +70,7 @@ def main(split, peers, script, work):
 
 if __name__ == "__main__":
     split, peers, script = (Path(each).absolute() for each in sys.argv[1:4])
+    compileall.compile_dir(HERE.parent / "src", quiet=1)  # as installing does
     with tempfile.TemporaryDirectory() as folder:
         main(split, peers, script, Path(folder))
     if "--all" in sys.argv:
