@@ -30,6 +30,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # as in a file, whatever the locale
     gc.set_threshold(1_000_000)  # libraries make countless objects as they load, and few are garbage
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # else idle threads spin for 2^28 cycles, on a core we need
     status = 1
     # Registered first, so it runs last. It skips the unloading of the libraries, which can outlast a small command.
     atexit.register(lambda: os._exit(status))

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 def load(path: Path, device: str = "auto", *, live: bool = False) -> "Recommender":
     from fvtf.data.tables import FrameKind
+    from fvtf.memory import keep_freed_memory
 
+    keep_freed_memory()
     model = fvtf.load(path, device=device, live=live)
     model.frames = FrameKind.POLARS
     return model

@@ -84,7 +84,7 @@ def read_snapshot(path: Path, manifest: Manifest) -> Snapshot:
         meta = json.loads((home / META).read_bytes())
         arrays = _mapped(home / ARRAYS)
         files = [home / name for name in manifest.checksums if name.endswith(".parquet")]
-        return Snapshot(meta, arrays, {file.stem: pl.read_parquet(file.read_bytes()) for file in files})
+        return Snapshot(meta, arrays, {file.stem: _table(file) for file in files})
     except FileNotFoundError as error:
         raise damaged(path, f"{manifest.snapshot}/{Path(error.filename).name} is missing") from None
     except OSError as error:
@@ -182,6 +182,11 @@ def _mapped(file: Path) -> dict[str, np.ndarray]:
         dtype = "?" if kind == "BOOL" else f"<{kind[0].lower()}{int(kind[1:]) // 8}"
         arrays[name] = content[start + first : start + end].view(dtype).reshape(entry["shape"])
     return arrays
+
+
+def _table(file: Path) -> pl.DataFrame:
+    with file.open("rb") as stream:  # Polars maps an open file, and would take a path for a pattern
+        return pl.read_parquet(stream)
 
 
 def _checksum(file: Path) -> int:

@@ -129,28 +129,24 @@ class Scorer:
 
         Rows with the same owner have the same user. The result is float32, and calibrated.
         """
-        return self.calibration(self.logits(rows, owner, past), *self.novelty(rows))
-
-    def novelty(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each row's user, and its item, is one that training never met."""
-        return self.users["trained"][rows.user] == 0, self.items["trained"][rows.item] == 0
-
-    def logits(self, rows: Rows, owner: np.ndarray, past: Past) -> np.ndarray:
-        """Before calibration."""
         if len(rows) <= CHUNK:
-            return self.head.logits(self.examples(rows, owner, past))
+            return self.calibration(self.head.logits(self.examples(rows, owner, past)), *self.novelty(rows))
         result, order = np.empty(len(rows), np.float32), spill.order(owner)
 
         def work(first: int, end: int) -> None:
             for part in np.split(order[first:end], range(CHUNK, end - first, CHUNK)):
                 low, high = owner[part[[0, -1]]]
-                result[part] = self.logits(rows.take(part), owner[part] - low, past.span(low, high + 1))
+                result[part] = self.probabilities(rows.take(part), owner[part] - low, past.span(low, high + 1))
 
         if self.head.in_numpy:
             spread(work, len(rows))
         else:  # PyTorch has threads of its own
             work(0, len(rows))
         return result
+
+    def novelty(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each row's user, and its item, is one that training never met."""
+        return self.users["trained"][rows.user] == 0, self.items["trained"][rows.item] == 0
 
     def examples(
         self,

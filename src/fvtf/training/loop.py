@@ -1,8 +1,6 @@
 """The one training loop."""
 
-import ctypes
 import math
-import platform
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +15,7 @@ from fvtf.console import progress, say
 from fvtf.data.examples import Examples
 from fvtf.errors import TrainingError
 from fvtf.hardware import fast_dtype
+from fvtf.memory import keep_freed_memory
 from fvtf.models.base import Network
 from fvtf.training import exchange, workers
 from fvtf.training.adam import Adam
@@ -85,7 +84,7 @@ class Trainer:
         self.batches, self.labels = Batches(examples, device, self.dtype), examples.rows.label
         self.shuffler = Shuffler(len(examples), recipe.batch, recipe.min_steps)
         self.adam = Adam(network, recipe, len(examples))
-        _keep_freed_memory()
+        keep_freed_memory()
 
     def epoch(self, curve: Curve) -> float:
         """Train the epoch that follows those in `curve`, and give its mean loss."""
@@ -141,14 +140,6 @@ def learning_rate(recipe: Recipe, curve: Curve, part: float) -> float:
     if recipe.schedule == "paper":
         return recipe.learning_rate * (1 if len(curve) < 0.75 * recipe.epochs else 0.1)
     return recipe.learning_rate * 0.1 ** sum(_epochs_since_best(curve[: n + 1]) > 0 for n in range(len(curve)))
-
-
-def _keep_freed_memory() -> None:
-    """glibc would return each step's memory to the system, and the next step would fault it in page by page."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # as in malloc.h
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**28)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
 def _epochs_since_best(curve: Curve) -> int:
