@@ -22,7 +22,7 @@ class Usage(NamedTuple):
 
 
 def measure(*command):
-    """Needs Linux. Memory is read ten times a second, since `ru_maxrss` would count this process's own too."""
+    """Needs Linux. Memory is read 100 times a second, since `ru_maxrss` would count this process's own too."""
     with tempfile.TemporaryFile("w+") as said:
         start, most = time.perf_counter(), {"VmHWM:": 0, "RssAnon:": 0}
         process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=said)
@@ -30,7 +30,7 @@ def measure(*command):
 
         def watch():
             with open(f"/proc/{process.pid}/status") as status:
-                while not ended.wait(0.1):
+                while not ended.wait(0.01):
                     status.seek(0)
                     try:
                         for name, size, *_ in (line.split() for line in status if line.startswith(tuple(most))):
