@@ -59,6 +59,13 @@ KINDS = {
 }
 
 
+def test_a_spreadsheets_day_numbers_are_dates_where_the_name_says_so():
+    serials = [45035 + 2 * n for n in N]
+    data = Dataset(EVENTS, items=catalogue(added=serials, price=serials))
+    assert [(column.name, column.date) for column in data.schema.items] == [("added", True), ("price", False)]
+    assert data.items["added"].min() == (date(2023, 4, 19) - date(1970, 1, 1)).days
+
+
 def test_kinds_are_the_same_from_a_frame_and_from_its_csv(tmp_path):
     items = pl.DataFrame(catalogue(**{name: cells for name, (cells, _) in KINDS.items()}))
     items.write_csv(tmp_path / "items.csv")

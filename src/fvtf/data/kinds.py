@@ -9,7 +9,7 @@ from fvtf.data.numbers import filled_text, read_numbers, settle_doubt
 from fvtf.data.picture_folder import EXTENSIONS, URL
 from fvtf.data.roles import plain, words
 from fvtf.data.schema import Column, Table
-from fvtf.data.times import is_day_first, read_dates
+from fvtf.data.times import are_serials, is_day_first, read_dates
 from fvtf.errors import ConfigError
 
 SAMPLE = 50_000  # cells looked at
@@ -31,6 +31,7 @@ CODES = _set(
 PROSE = _set("title name description desc plot summary overview synopsis text abstract headline caption review body")
 NAMES = _set("author authors director directors publisher brand artist actor actors cast studio seller location city")
 PICTURES = _set("image images img picture photo poster cover thumbnail thumb pic")
+DATES = _set("date added created released updated modified published listed launched")
 OCCASIONS = _set("session event request impression order transaction visit trace row log interaction")
 
 
@@ -81,6 +82,11 @@ def holds_dates(cells: pl.Series) -> bool:
     return _share(read_dates(text, True).fill_null(read_dates(text, False)).is_not_null()) >= 0.9
 
 
+def _holds_day_numbers(cells: pl.Series) -> bool:
+    """Dates as a spreadsheet counts them. Only the name tells them from prices."""
+    return bool(DATES & set(words(cells.name))) and not cells.dtype.is_nested() and are_serials(read_numbers(cells)[0])
+
+
 def _kind(sample: pl.Series, cells: pl.Series, table: Table) -> str:
     """A kind, or a reason to leave the column out."""
     name = words(cells.name)
@@ -105,7 +111,7 @@ def _kind(sample: pl.Series, cells: pl.Series, table: Table) -> str:
         return "a row number"
     if table == "events" and name and name[0] in OCCASIONS and name[1:] in (["id"], ["uuid"], ["key"], ["number"]):
         return "names an occasion that will not come again"
-    if holds_dates(sample):
+    if holds_dates(sample) or _holds_day_numbers(sample):
         return "a second time column" if table == "events" else "numeric"
     unique = distinct > 0.9 * len(text) and distinct > 10
     code = "a code that is nearly unique" if unique else "categorical"
@@ -138,7 +144,7 @@ def _kind(sample: pl.Series, cells: pl.Series, table: Table) -> str:
 
 
 def _numeric(cells: pl.Series, sample: pl.Series, where: str) -> Column:
-    if holds_dates(sample):
+    if holds_dates(sample) or _holds_day_numbers(sample):
         return Column(name=cells.name, kind="numeric", date=True, day_first=is_day_first(cells, where))
     if cells.dtype != pl.String:
         return Column(name=cells.name, kind="numeric")
