@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -32,18 +31,13 @@ class _Cache(FunctionCache):
         """Numba would first ready the whole compiler, which takes as long as the rest of a small command."""
         found = self._load_overload(sig, target_context)
         if found is None and console.is_terminal:
-            _announce_once()
+            announce("Compiling for this machine, which is done once and takes some seconds.")
         return found
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         """Numba would notice a change only in the kernel's own file, and not in the files beside it that it calls."""
         sources = sorted(Path(self._py_func.__code__.co_filename).parent.glob("*.py"))
         return *super()._index_key(sig, codegen), zlib.crc32(b"".join(map(Path.read_bytes, sources)))
-
-
-@cache
-def _announce_once() -> None:
-    announce("Compiling for this machine, which is done once and takes some seconds.")
 
 
 def kernel(function: Callable) -> Any:

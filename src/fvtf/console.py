@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 from rich import box
@@ -42,11 +43,16 @@ def say(message: object) -> None:
     if (collected := notes.get(None)) is not None:
         collected.append(str(message))
     else:
-        announce(message)
+        _print(message)
 
 
-def announce(message: object) -> None:
-    """Say what a wait is for. That is no note on a request, so it is always printed."""
+@cache
+def announce(message: str) -> None:
+    """Say what a wait is for, once in a process. That is no note on a request, so it is always printed."""
+    _print(message)
+
+
+def _print(message: object) -> None:
     if logger.isEnabledFor(logging.INFO):
         console.print(message)
 

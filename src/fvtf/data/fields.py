@@ -56,7 +56,6 @@ class Vocabulary:
         self.fields = tuple(fields)
         self.values = pl.DataFrame(schema=VALUES) if values is None else values
         self.size = size
-        self._number = {field.missing: number for number, field in enumerate(self.fields)}
         self._by_field = {key[0]: part for key, part in self.values.partition_by("field", as_dict=True).items()}
         self._index: dict[int, dict[str, int]] = {}  # for a few values, since a join costs a pass over all
 
@@ -100,11 +99,12 @@ class Vocabulary:
         """Code the rows of a typed table. A column that it lacks counts as empty."""
         width = sum(field.slots for field in self.of(side))
         codes, weights = np.empty((len(table), width), np.int32), np.zeros((len(table), width), np.float32)
-        for field, own in with_slots(self.of(side)):
+        numbers = [number for number, field in enumerate(self.fields) if field.side == side]
+        for number, (field, own) in zip(numbers, with_slots(self.of(side)), strict=True):
             start = own.start
             codes[:, own], weights[:, start] = field.missing, 1
             if field.name in table and table[field.name].count():
-                rows, slots, code, weight = self._entries(self._number[field.missing], table[field.name])
+                rows, slots, code, weight = self._entries(number, table[field.name])
                 codes[rows, start + slots], weights[rows, start + slots] = code, weight
             if field.kind == "id":  # no id and an unseen id are the same stranger
                 codes[codes[:, start] == field.missing, start] = field.other

@@ -62,9 +62,9 @@ def as_text(cells: pl.Series) -> pl.Series:
 def series_of(values: Any) -> pl.Series:
     """A column from an array or Python values. Mixed types become text one by one, so that no id is rounded."""
     if hasattr(values, "isna") and not hasattr(values, "iloc"):  # a pandas index, or an array such as `unique` gives
-        values = [
-            None if empty else cell for cell, empty in zip(np.asarray(values, object), values.isna(), strict=True)
-        ]
+        import pandas
+
+        values = pandas.Series(values)
     if isinstance(values, pl.Series) or getattr(values, "dtype", np.dtype(object)) != np.dtype(object):
         return pl.Series(values)
     if hasattr(values, "notna"):  # pandas has its own markers for an empty cell

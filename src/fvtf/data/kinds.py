@@ -82,8 +82,10 @@ def holds_dates(cells: pl.Series) -> bool:
     return _share(read_dates(text, True).fill_null(read_dates(text, False)).is_not_null()) >= 0.9
 
 
-def _holds_day_numbers(cells: pl.Series) -> bool:
-    """Dates as a spreadsheet counts them. Only the name tells them from prices."""
+def _is_date_feature(cells: pl.Series) -> bool:
+    """Also dates as a spreadsheet counts them, which only the name tells from prices."""
+    if holds_dates(cells):
+        return True
     return bool(DATES & set(words(cells.name))) and not cells.dtype.is_nested() and are_serials(read_numbers(cells)[0])
 
 
@@ -111,7 +113,7 @@ def _kind(sample: pl.Series, cells: pl.Series, table: Table) -> str:
         return "a row number"
     if table == "events" and name and name[0] in OCCASIONS and name[1:] in (["id"], ["uuid"], ["key"], ["number"]):
         return "names an occasion that will not come again"
-    if holds_dates(sample) or _holds_day_numbers(sample):
+    if _is_date_feature(sample):
         return "a second time column" if table == "events" else "numeric"
     unique = distinct > 0.9 * len(text) and distinct > 10
     code = "a code that is nearly unique" if unique else "categorical"
@@ -144,7 +146,7 @@ def _kind(sample: pl.Series, cells: pl.Series, table: Table) -> str:
 
 
 def _numeric(cells: pl.Series, sample: pl.Series, where: str) -> Column:
-    if holds_dates(sample) or _holds_day_numbers(sample):
+    if _is_date_feature(sample):
         return Column(name=cells.name, kind="numeric", date=True, day_first=is_day_first(cells, where))
     if cells.dtype != pl.String:
         return Column(name=cells.name, kind="numeric")

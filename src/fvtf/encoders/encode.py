@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +37,7 @@ def encode_pictures(sources: Sequence[Source], encoder: str, device: str = "auto
     with shelves(spec.identity(), "thumbnails", "downloads") as (vectors, small, downloads):
 
         def compute(contents: dict[bytes, bytes]) -> Iterable[Entry]:
-            _announce_once(spec.source)
+            announce(f"Loading the encoder {spec.source}.")
             from fvtf.encoders.vision import load_picture_network
 
             network = load_picture_network(spec, device)
@@ -65,7 +65,7 @@ def encode_texts(texts: Sequence[str | None], encoder: str, device: str = "auto"
     spec = resolve(encoder, "text")
 
     def compute(contents: dict[bytes, bytes]) -> Iterable[Entry]:
-        _announce_once(spec.source)
+        announce(f"Loading the encoder {spec.source}.")
         from fvtf.encoders.text import load_text_network
 
         network = load_text_network(spec, device)
@@ -76,11 +76,6 @@ def encode_texts(texts: Sequence[str | None], encoder: str, device: str = "auto"
     inputs = (Entry((text or "").strip().encode(errors="replace") or None) for text in texts)
     with shelves("text " + spec.identity()) as (vectors,):
         return _stack(_through(vectors, inputs, compute, TEXT_CHUNK, "Encoding text", len(texts)))
-
-
-@cache
-def _announce_once(source: str) -> None:
-    announce(f"Loading the encoder {source}.")
 
 
 def _through(

@@ -29,11 +29,11 @@ def apply(model: Trained, changes: Sequence[Change]) -> None:
         _record(model, pl.concat(events, rechunk=True))
 
 
-def check_ids(scorer: Scorer, changes: Sequence[Change]) -> None:
+def check_ids(scorer: Scorer, *tables: pl.DataFrame) -> None:
     """Ids that have lost their zeros would become new users and items, and leave the real ones unchanged."""
-    for kind, table in changes:
+    for table in tables:
         for side in SIDES:
-            if kind in (side, EVENTS) and (doubt := scorer.side(side).lost_zeros(table[side])):
+            if side in table and (doubt := scorer.side(side).lost_zeros(table[side])):
                 raise DataError(f"{doubt} Nothing was changed.")
 
 

@@ -62,7 +62,7 @@ def add(
         now = model.scorer
         if now.schema != schema or any(now.content[s].modalities != scorer.content[s].modalities for s in now.content):
             raise DataError("The model was replaced by one with other columns while the input was read. Try again.")
-        check_ids(now, changes if happened.is_empty() else [*changes, Change(EVENTS, happened)])
+        check_ids(now, *(change.table for change in changes), happened)
         rows = now.items.rows(list({name for kind, table in changes if kind == ITEM for name in table[ITEM]}))
         if again := int((~now.items["listed"][rows[rows != STRANGER]]).sum()):
             say(f"{again:,} of these items were delisted, and are now listed again.")

@@ -37,12 +37,12 @@ def already_known(rows: int) -> str:
 
 
 def describe_worth(worth: list[dict[str, Any]]) -> Group:
-    table = table_of("modality", "known items", "new items", "")
+    table, idle = table_of("modality", "known items", "new items", ""), 0
     for row in worth:
         gains = row["known_items"], row["new_items"]
         known, new = (gain is not None and gain >= NOTICEABLE for gain in gains)
         verdict = "helps" if known else "helps new items" if new else "does not help here"
         table.add_row(Text(row["name"]), *("" if gain is None else f"{gain:+.4f}" for gain in gains), verdict)
-    idle = sum(verdict == "does not help here" for verdict in table.columns[-1].cells)
+        idle += not (known or new)
     caution = ["Two that say the same add nothing to each other, so leave out one at a time."] * (idle > 1)
     return Group(Text("\nAUC that each modality adds to all the rest, on the validation events:"), table, *caution)

@@ -12,7 +12,7 @@ from fvtf.console import say
 from fvtf.data.dataset import Dataset
 from fvtf.data.examples import Examples
 from fvtf.data.history import Past
-from fvtf.data.rows import Rows
+from fvtf.data.rows import Rows, distinct
 from fvtf.data.sampling import with_negatives
 from fvtf.data.splits import Parts, split
 from fvtf.metrics import auc, log_loss, user_auc
@@ -106,7 +106,7 @@ def _held_out(scorer: Scorer, events: Rows, as_history: bool) -> Examples:
     """The events, or those of a sample of the users, ready to be scored. Clicks alone get drawn negatives."""
     random = np.random.default_rng([scorer.config.seed, 2])
     rows = lessons.of_some_users(scorer, events, MAX_VALID, random)
-    users, owner = np.unique(rows.user, return_inverse=True)
+    users, owner = distinct(rows.user, len(scorer.users))
     past, hidden = scorer.history.of(users), rows.item
     if as_history:
         past = past.joined(Past.of(owner, rows.item, rows.time, rows.label, len(users)))

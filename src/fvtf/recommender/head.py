@@ -1,4 +1,4 @@
-"""The network at the end of a scorer. A saved default model loads PyTorch only if it is trained or exported."""
+"""The network at the end of a scorer. A saved default model loads PyTorch only to be changed or exported."""
 
 from collections.abc import Mapping
 from dataclasses import replace

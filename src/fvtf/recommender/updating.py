@@ -14,7 +14,6 @@ from fvtf.data.schema import ROLES, SIDES
 from fvtf.data.tables import Source
 from fvtf.recommender import lessons, tables
 from fvtf.recommender.applying import check_ids
-from fvtf.recommender.journal import EVENTS, Change
 from fvtf.recommender.reaching import refresh_reach
 from fvtf.recommender.scorer import Scorer
 from fvtf.recommender.trained import Trained
@@ -27,7 +26,7 @@ def update(model: Trained, source: Source | None, encoding: str | None) -> dict[
     parts, sizes = list(model.untrained), (len(scorer.users), len(scorer.items))
     if source is not None:
         parts.append(read_events(source, scorer.schema, labelled=True, encoding=encoding))
-        check_ids(scorer, [Change(EVENTS, parts[-1])])
+        check_ids(scorer, parts[-1])
         _take_in(scorer, parts[-1])
     table = pl.concat(parts, how="diagonal_relaxed") if parts else pl.DataFrame()
     if len(parts) > 1 and scorer.schema.time:  # an event may have been added, and now be given too

@@ -81,7 +81,7 @@ class Trainer:
     def __init__(self, network: Network, examples: Examples, recipe: Recipe, seed: int, device: torch.device) -> None:
         self.network, self.recipe, self.seed, self.device = network, recipe, seed, device
         self.dtype = fast_dtype(device) if recipe.mixed_precision else torch.float32
-        self.batches, self.labels = Batches(examples, device, self.dtype), examples.rows.label
+        self.batches = Batches(examples, device, self.dtype)
         self.shuffler = Shuffler(len(examples), recipe.batch, recipe.min_steps)
         self.adam = Adam(network, recipe, len(examples))
         keep_freed_memory()
@@ -114,7 +114,7 @@ class Trainer:
         mine = mine if len(mine) else rows  # with no share, a worker still takes part, at weight 0
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
             logits = self.network(self.batches[mine])
-        labels = send(self.labels[mine].astype(np.float32), self.device)
+        labels = send(self.batches.examples.rows.label[mine].astype(np.float32), self.device)
         if logits.shape != labels.shape:
             name = type(self.network).__name__
             raise TrainingError(f"{name} must give one logit a row, shaped [{len(mine)}], not {list(logits.shape)}.")
