@@ -1,5 +1,5 @@
 # A server for the default model. See docs/deploying.md.
-FROM python:3.11-slim
+FROM python:3.14-slim
 ARG EXTRAS=serve
 COPY pyproject.toml README.md LICENSE /fvtf/
 COPY src /fvtf/src

@@ -1,26 +1,15 @@
-# Each target first sets up .venv with what it needs. PYTHON must be 3.11 or newer.
+# Each target first sets up .venv with what it needs. PYTHON must be 3.14 or newer.
 PYTHON ?= python3
 WORKERS ?= 2
-LOWEST ?= .venv-lowest
 BIN := .venv/bin
 
-.PHONY: demo test test-lowest lint browser
+.PHONY: demo test lint browser
 
 demo: .venv/has-all
 	$(BIN)/fvtf demo
 
 test: .venv/has-dev browser
 	OMP_NUM_THREADS=1 POLARS_MAX_THREADS=2 $(BIN)/pytest -n $(WORKERS) --dist loadfile
-
-# The same tests, with each library at the lower bound that pyproject.toml gives it.
-test-lowest: $(LOWEST)/bounds.txt browser
-	OMP_NUM_THREADS=1 POLARS_MAX_THREADS=2 $(LOWEST)/bin/pytest -n $(WORKERS) --dist loadfile
-
-$(LOWEST)/bounds.txt: pyproject.toml
-	$(PYTHON) -m venv $(LOWEST)
-	grep -oE '"[][a-z0-9-]+>=[0-9.]+' $< | sed -E 's/"|\[.*\]//g; s/>=/==/' > $@.new
-	$(LOWEST)/bin/pip install --disable-pip-version-check --constraint $@.new -e '.[dev]'
-	mv $@.new $@
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
