@@ -8,7 +8,7 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -34,8 +34,8 @@ class Call(NamedTuple):
     operands: tuple["Filter", ...]
 
 
-Constant: TypeAlias = str | int | float | bool | None
-Filter: TypeAlias = Name | Call | Constant
+type Constant = str | int | float | bool | None
+type Filter = Name | Call | Constant
 
 
 class Cells(NamedTuple):

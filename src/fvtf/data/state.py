@@ -1,11 +1,9 @@
 """Parameters as plain values, ready to be saved."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
-
-Value = TypeVar("Value")
 
 
 class State(NamedTuple):
@@ -15,9 +13,9 @@ class State(NamedTuple):
     arrays: dict[str, np.ndarray]
 
 
-def prefixed(prefix: str, parts: Mapping[str, Value]) -> dict[str, Value]:
+def prefixed[Value](prefix: str, parts: Mapping[str, Value]) -> dict[str, Value]:
     return {f"{prefix}.{name}": part for name, part in parts.items()}
 
 
-def under(prefix: str, parts: Mapping[str, Value]) -> dict[str, Value]:
+def under[Value](prefix: str, parts: Mapping[str, Value]) -> dict[str, Value]:
     return {name.removeprefix(f"{prefix}."): part for name, part in parts.items() if name.startswith(f"{prefix}.")}

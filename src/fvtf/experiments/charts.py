@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import Any, Concatenate, NamedTuple, ParamSpec
+from typing import Any, Concatenate, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,6 @@ STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "fvtf",  # the same chart is the same file
 }
-Arguments = ParamSpec("Arguments")
 Series = Mapping[str, tuple[Any, Any]]
 
 
@@ -44,7 +43,9 @@ class Chart(NamedTuple):
     svg: str
 
 
-def _chart(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Concatenate[str, Arguments], Chart]:
+def _chart[**Arguments](
+    draw: Callable[Concatenate[Axes, Arguments], None],
+) -> Callable[Concatenate[str, Arguments], Chart]:
     """Turn a function that draws on axes into one that takes a title and gives a Chart."""
 
     @wraps(draw)

@@ -8,7 +8,6 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from itertools import islice
 from threading import Event
-from typing import TypeVar
 
 import httpx
 import socksio
@@ -17,9 +16,6 @@ from fvtf.console import progress
 from fvtf.errors import DataError
 from fvtf.io import pictures
 from fvtf.io.routes import Routes
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 AGENT = {"User-Agent": "fvtf"}
 WORKERS = 16
@@ -135,7 +131,7 @@ def fetch_picture(fetcher: Fetcher, url: str) -> bytes:
     return content
 
 
-def each(
+def each[Job, Result](
     work: Callable[[Fetcher, Job], Result], jobs: Sequence[Job], title: str
 ) -> Iterator[tuple[Job, Result | DataError]]:
     """Run jobs in threads and yield them as they end, a failed one with its error."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -21,10 +21,17 @@ if TYPE_CHECKING:
     import pandas
     import pyarrow
 
-Source: TypeAlias = Union[
-    str, PathLike, pl.DataFrame, pl.LazyFrame, "pandas.DataFrame", "pyarrow.Table", Mapping[str, Any], Sequence[Mapping]
-]
-Names: TypeAlias = str | Sequence[str] | None  # of the columns of a file that has no header, as in "user,item"
+type Source = (
+    str
+    | PathLike
+    | pl.DataFrame
+    | pl.LazyFrame
+    | pandas.DataFrame
+    | pyarrow.Table
+    | Mapping[str, Any]
+    | Sequence[Mapping]
+)
+type Names = str | Sequence[str] | None  # of the columns of a file that has no header, as in "user,item"
 
 
 class FrameKind(Enum):

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from fvtf.errors import ConfigError
 from fvtf.extras import needs_extra
@@ -15,7 +15,6 @@ from fvtf.extras import needs_extra
 if TYPE_CHECKING:
     from fvtf.models.base import Network
 
-NetworkClass = TypeVar("NetworkClass", bound="type[Network]")
 
 _BUILT_IN = {
     "fvtf-plus": "plus:Plus",
@@ -50,7 +49,7 @@ def network_class(name: str) -> "type[Network]":
         return getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
 
 
-def register(name: str) -> Callable[[NetworkClass], NetworkClass]:
+def register[NetworkClass: type[Network]](name: str) -> Callable[[NetworkClass], NetworkClass]:
     """A class decorator that makes your own Network known by `name`."""
     if not isinstance(name, str):
         raise ConfigError('register needs the model\'s name, as in @register("my-model").')

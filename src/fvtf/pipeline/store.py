@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import deepcopy
 from pathlib import Path
 from threading import RLock
-from typing import Self, TypeVar
+from typing import Self
 
 from fvtf.errors import FolderError
 from fvtf.forks import check_not_forked
@@ -16,8 +16,6 @@ from fvtf.pipeline.writes.applying import apply
 from fvtf.storage import folder, journal, leftovers
 from fvtf.storage.destination import check_destination
 from fvtf.storage.journal import Change, Entry, Position
-
-Result = TypeVar("Result")
 
 
 class Store:
@@ -51,7 +49,7 @@ class Store:
                     yield self._model
                     return
 
-    def write(self, prepare: Callable[[Model], tuple[Sequence[Change], Result]]) -> Result:
+    def write[Result](self, prepare: Callable[[Model], tuple[Sequence[Change], Result]]) -> Result:
         """Make all of the changes or none. `prepare` sees the model as it stands just before them."""
         self.refresh()  # any long load happens here, where it holds up no other process
         if self._live and folder.read_manifest(self._live).fvtf_format < folder.FORMAT:

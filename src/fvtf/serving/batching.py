@@ -3,13 +3,12 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-Question = TypeVar("Question")
 MAX_BATCH = 256
 
 
-class Batcher(Generic[Question]):
+class Batcher[Question]:
     """Nobody waits for a batch to fill: it is whatever came while the last one was answered.
 
     `answer` runs in a thread, and gives a result or an exception for each question.

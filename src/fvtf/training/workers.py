@@ -6,11 +6,9 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from fvtf.console import muted
-
-Value = TypeVar("Value")
 
 
 @contextmanager
@@ -72,7 +70,7 @@ def _job() -> Any:
     return distributed if hasattr(distributed, "is_initialized") and distributed.is_initialized() else None
 
 
-def share(mine: Value) -> Value:
+def share[Value](mine: Value) -> Value:
     """What the first worker gives, on every worker."""
     values = [mine]
     if count() > 1:
@@ -80,7 +78,7 @@ def share(mine: Value) -> Value:
     return values[0]
 
 
-def collect(mine: Value) -> list[Value]:
+def collect[Value](mine: Value) -> list[Value]:
     """What each worker gives, in the order of their ranks, on every worker."""
     values = [mine] * count()
     if count() > 1:
