@@ -36,20 +36,29 @@ def test_runs_every_experiment_once(folder, tmp_path, trainings, read_page, caps
     out = tmp_path / "out"
     assert run(["reproduce", str(folder), "--out", str(out), "--quick"]) == 0
     results, page = pl.read_csv(out / "results.csv"), read_page(out / "report.html")
-    sizes = {"Models": 14, "Fusion": 3, "Layers": 6, "Dimension": 5, "Heads": 4, "Ablations": 5, "Cold items": 7}
-    assert dict(results["experiment"].value_counts().rows()) == sizes
-    assert set(results.filter(experiment="Models")["model"]) == set(models.NAMES)
-    for experiment in sizes:  # each variant really is another model
+    sizes = {"Models": 13, "Fusion": 3, "Layers": 6, "Dimension": 5, "Heads": 4, "Ablations": 4, "Cold items": 6}
+    assert dict(results.filter(ids=False)["experiment"].value_counts().rows()) == sizes
+    assert set(results.filter(experiment="Models", ids=True)["model"]) == set(models.NAMES)
+    for experiment in sizes:  # each variant really is another model, and another again with ids
         assert results.filter(experiment=experiment)["logloss"].is_unique().all()
     assert ["5", "39", "156", "78"] in [row[:4] for row in page.rows]
-    assert len(page.charts) == 8 and "quick trial" in page.text and "DICM" in capsys.readouterr().out
+    assert len(page.charts) == 15 and "quick trial" in page.text and "DICM" in capsys.readouterr().out
     pictures = re.findall(r"\]\((.*)\)", (out / "report.md").read_text("utf-8"))
-    assert len(pictures) == 8 and all((out / picture).is_file() for picture in pictures)
+    assert len(pictures) == 15 and all((out / picture).is_file() for picture in pictures)
 
     trainings.clear()
-    before = (out / paper.TIMES).read_text()
-    assert [tuple(claim) for claim in reproduce(folder, out, quick=True)] == pl.read_csv(out / "claims.csv").rows()
+    before, verdicts = (out / paper.TIMES).read_text(), pl.read_csv(out / "claims.csv")
+    assert reproduce(folder, out, quick=True) == verdicts.select("claim", "verdict", "evidence").rows()
+    assert (verdicts["evidence"] != verdicts["evidence with ids"]).any()
     assert not trainings and (out / paper.TIMES).read_text() == before
+
+
+def test_reads_only_the_papers_features(folder):
+    (folder / "users.dat").write_text(
+        "".join(f"{u}::{'MF'[u % 2]}::{u + 20}::{u % 3}::0{u % 2}\n" for u in range(1, 6))
+    )
+    schema = paper.read(folder, None, quick=False).schema
+    assert [column.name for column in (*schema.users, *schema.items)] == list(paper.FEATURES)
 
 
 def test_the_defaults_of_fvtf_are_the_papers():

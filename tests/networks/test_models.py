@@ -10,11 +10,13 @@ from fvtf import models
 from fvtf.data.fields import Coded
 from fvtf.errors import ConfigError
 from fvtf.evaluation.metrics import auc
+from fvtf.hardware import choose_device
 from fvtf.models import plus_arrays
 from fvtf.training.batches import Batches
 from fvtf.training.loop import fit
 from fvtf.training.scoring import logits
 
+DEVICE = choose_device("auto")  # so a machine with a GPU tests that
 CPU = torch.device("cpu")
 NAMES = [name for name in models.NAMES if name != "fvtf-plus"]  # which works on features, and has tests of its own
 WITH_PICTURES = ["fvtf", "mlfm", "vbpr", "dicm", "cmbf"]
@@ -29,12 +31,12 @@ SPARE = {
 
 def trained(log, name, recipe=(), **settings):
     network = log.build(name, **settings)
-    fit(network, log.examples, None, network.recipe.model_copy(update=dict(recipe)), seed=0, device=CPU)
+    fit(network, log.examples, None, network.recipe.model_copy(update=dict(recipe)), seed=0, device=DEVICE)
     return network
 
 
 def auc_on(network, examples):
-    return auc(examples.rows.label, logits(network, examples, CPU))
+    return auc(examples.rows.label, logits(network, examples, DEVICE))
 
 
 @pytest.fixture(scope="module", params=NAMES)
@@ -61,8 +63,8 @@ def test_the_default_network_gives_the_same_logits_in_numpy(make_log, slots):
 
 
 def test_a_row_scores_the_same_alone(network, log):
-    alone = [logits(network, log.take(slice(row, row + 1)).examples, CPU)[0] for row in range(12)]
-    np.testing.assert_allclose(alone, logits(network, log.examples, CPU)[:12], atol=1e-5)
+    alone = [logits(network, log.take(slice(row, row + 1)).examples, DEVICE)[0] for row in range(12)]
+    np.testing.assert_allclose(alone, logits(network, log.examples, DEVICE)[:12], atol=1e-5)
 
 
 def test_a_training_batch_with_repeated_items_gives_the_same_logits(make_log):
@@ -84,7 +86,7 @@ def test_only_embedding_tables_depend_on_the_vocabulary(network, log):
 def test_trains_and_scores_on_spare_data(make_log, name, case):
     log = make_log(33, **SPARE[case])
     log.examples.history[:] = -1
-    scores = logits(trained(log, name, {"epochs": 1}), log.examples, CPU)
+    scores = logits(trained(log, name, {"epochs": 1}), log.examples, DEVICE)
     assert scores.shape == (33,) and np.isfinite(scores).all()
 
 
@@ -115,7 +117,7 @@ def test_ablations_of_fvtf(log, settings, sees_picture, sees_history):
 
     def matters(**change):
         return not np.allclose(
-            logits(network, examples, CPU), logits(network, replace(examples, **change), CPU), atol=1e-5
+            logits(network, examples, DEVICE), logits(network, replace(examples, **change), DEVICE), atol=1e-5
         )
 
     assert matters(pictures=-examples.pictures) == sees_picture

@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 from fvtf.config import Recipe
 from fvtf.errors import FolderError, TrainingError
 from fvtf.evaluation.metrics import auc
+from fvtf.hardware import choose_device
 from fvtf.nn import fields
 from fvtf.training import batches, checkpoints
 from fvtf.training.adam import Adam
@@ -20,6 +21,7 @@ from fvtf.training.batches import Batches
 from fvtf.training.loop import fit, learning_rate
 from fvtf.training.scoring import logits
 
+DEVICE = choose_device("auto")  # so a machine with a GPU tests that
 CPU = torch.device("cpu")
 SHORT = Recipe(epochs=4, min_steps=8, embedding_l2=5)
 
@@ -33,7 +35,7 @@ def tables(request, monkeypatch):
 def run(log, validate=None, recipe=SHORT, seed=0, **options):
     network = log.build("deepfm", hidden=[16], dropout=0.2)
     check = validate and (lambda: validate(network))
-    return network, fit(network, log.examples, check, recipe, seed=seed, device=CPU, **options)
+    return network, fit(network, log.examples, check, recipe, seed=seed, device=DEVICE, **options)
 
 
 def scripted(results, seen=None):
@@ -79,7 +81,7 @@ def test_divergence_is_reported(log):
 
 
 def test_one_row_is_enough(log):
-    assert np.isfinite(logits(run(log.take(slice(1)))[0], log.examples, CPU)).all()
+    assert np.isfinite(logits(run(log.take(slice(1)))[0], log.examples, DEVICE)).all()
 
 
 def test_schedules():
@@ -107,7 +109,7 @@ def test_a_resumed_run_ends_like_an_unbroken_one(log, tables, tmp_path, monkeypa
     assert [row["train_loss"] for row in resumed_curve] == [row["train_loss"] for row in curve]
 
     with pytest.raises(FolderError, match="another network"):
-        fit(log.build("fm"), log.examples, None, recipe, seed=0, device=CPU, checkpoint=path)
+        fit(log.build("fm"), log.examples, None, recipe, seed=0, device=DEVICE, checkpoint=path)
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(FolderError, match="damaged"):
         run(log, checkpoint=path)
@@ -139,16 +141,16 @@ def test_a_large_table_learns_alike_and_moves_only_the_rows_met(log, monkeypatch
     sparse = log.build("fm")
     unused = sparse.inputs.embed.weight[-100:].clone()
     for network in dense, sparse:
-        fit(network, log.examples, None, recipe, seed=0, device=CPU)
-    assert torch.equal(sparse.inputs.embed.weight[-100:], unused)
-    assert np.abs(logits(dense, log.examples, CPU) - logits(sparse, log.examples, CPU)).mean() < 0.15
+        fit(network, log.examples, None, recipe, seed=0, device=DEVICE)
+    assert torch.equal(sparse.inputs.embed.weight[-100:].cpu(), unused)
+    assert np.abs(logits(dense, log.examples, DEVICE) - logits(sparse, log.examples, DEVICE)).mean() < 0.15
 
 
 def test_an_update_keeps_the_ids_that_it_does_not_meet(log):
     network, _ = run(log)
     absent = network.inputs.embed.weight[0].clone()  # the first user's id
     newer = log.take(np.flatnonzero(log.examples.rows.user > 0)).examples
-    fit(network, newer, None, SHORT.for_update(), seed=0, device=CPU)
+    fit(network, newer, None, SHORT.for_update(), seed=0, device=DEVICE)
     assert torch.equal(network.inputs.embed.weight[0], absent)
 
 
@@ -180,6 +182,7 @@ import os, runpy, sys, torch
 from pathlib import Path
 from safetensors.torch import save_file
 from fvtf.config import Recipe
+from fvtf.hardware import choose_device
 from fvtf.nn import fields
 from fvtf.training import checkpoints, workers
 from fvtf.training.loop import fit
@@ -192,11 +195,12 @@ def train(case, name, rows, results=(), **options):
     network, results = generate().build(name), iter(results)
     validate = (lambda: {"auc": next(results)}) if options else None
     recipe = Recipe(epochs=3, min_steps=7, learning_rate=0.01, embedding_l2=1, mixed_precision=False)
-    fit(network, generate().take(slice(rows)).examples, validate, recipe, seed=0, device=torch.device("cpu"), **options)
+    examples = generate().take(slice(rows)).examples
+    fit(network, examples, validate, recipe, seed=0, device=choose_device("auto"), **options)
     save_file(network.state_dict(), out / f"{case}-{workers.count()}-{workers.rank()}")
 
 
-with workers.join("cpu"):
+with workers.join():
     train("dense", "fm", 1001)
     train("one row", "fm", 1)
     train("unbroken", "deepfm", 1001, [1, 2, 3], checkpoint=None)

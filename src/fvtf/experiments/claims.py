@@ -14,8 +14,8 @@ TIMING_NOISE = 0.1
 RULE = (
     "A claim says that one or more differences lie in a range: above zero for 'better', at or past the paper's "
     f"figure where it gives one, within ±{FLAT} of AUC for 'flat'. It is held if every 95% interval lies inside its "
-    "range, not held if any lies wholly outside, and otherwise within noise. An epoch is timed once, and a ratio "
-    f"of times is given ±{TIMING_NOISE:.0%}. The evidence is the difference that suits the claim least."
+    "range, not held if any lies wholly outside, and otherwise within noise. A ratio of epoch times "
+    f"is given ±{TIMING_NOISE:.0%}. The evidence is the difference that suits the claim least."
 )
 
 
@@ -51,7 +51,7 @@ def judge(text: str, checks: Sequence[Check]) -> Claim:
 
 
 def claims(results: Results) -> list[Claim]:
-    models, short = results.models, results.short
+    models = results.models
     fusion, layers, dimension, heads = (results.sweeps[name] for name in ("fusion", "layers", "dimension", "heads"))
     deep, visual = ([models[name] for name in names] for names in (DEEP, MULTI_MODAL))
     fvtf, attention = models["fvtf"], fusion["self-attention"]
@@ -64,14 +64,14 @@ def claims(results: Results) -> list[Claim]:
         ],
         "FVTF is the best of the thirteen": [_better(fvtf, models[name]) for name in MODELS if name != "fvtf"],
         "AUC 3.3% over DICM": [_share(fvtf, models["dicm"], "auc", 0.033, inf)],
-        "AUC 1.4% over fusion by self-attention": [_share(short, attention, "auc", 0.014, inf)],
-        "Log loss 4.5% under fusion by self-attention": [_share(short, attention, "logloss", -inf, -0.045)],
-        "Better than fusion by an MLP": [_better(short, fusion["mlp"])],
-        "Best at 4 layers": [_better(short, arm) for count, arm in layers.items() if count != 4],
-        "Better as the dimension grows to 32": [_better(dimension[16], dimension[8]), _better(short, dimension[16])],
-        "Flat from dimension 32": [_flat(dimension[64], short), _flat(dimension[128], short)],
-        "2 heads are better than 1": [_better(short, heads[1])],
-        "Flat from 3 heads": [_flat(heads[3], short), _flat(heads[4], short)],
+        "AUC 1.4% over fusion by self-attention": [_share(fvtf, attention, "auc", 0.014, inf)],
+        "Log loss 4.5% under fusion by self-attention": [_share(fvtf, attention, "logloss", -inf, -0.045)],
+        "Better than fusion by an MLP": [_better(fvtf, fusion["mlp"])],
+        "Best at 4 layers": [_better(fvtf, arm) for count, arm in layers.items() if count != 4],
+        "Better as the dimension grows to 32": [_better(dimension[16], dimension[8]), _better(fvtf, dimension[16])],
+        "Flat from dimension 32": [_flat(dimension[64], fvtf), _flat(dimension[128], fvtf)],
+        "2 heads are better than 1": [_better(fvtf, heads[1])],
+        "Flat from 3 heads": [_flat(heads[3], fvtf), _flat(heads[4], fvtf)],
         "Faster epochs than the other multi-modal models": [
             _faster(name, results.seconds) for name in MULTI_MODAL if name != "fvtf"
         ],

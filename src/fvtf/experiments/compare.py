@@ -40,7 +40,7 @@ def compare(data: Dataset, models: Sequence[str], seeds: int, out: str | Path, *
     files.write(out / "results.csv", tables.as_csv(records))
     files.write(out / "runs.csv", tables.as_csv(_each_run(arms)))
     lead, note = _lead(data, parts, first), _note(seeds)
-    intervals = {row["model"]: Interval(row["gap"], row["gap_low"], row["gap_high"]) for row in records}
+    intervals = {row["model"]: tables.gap_of(row) for row in records}
     drawn = [
         charts.gaps("Distance from the best", intervals, "difference in AUC"),
         charts.bars("Training time", {arm.name: arm.epoch_seconds for arm in arms}, "seconds an epoch"),

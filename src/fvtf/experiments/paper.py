@@ -39,20 +39,21 @@ SWEEPS: dict[str, tuple[Any, ...]] = {
     "heads": (1, 2, 3, 4),
 }
 PAPERS = {"fusion": "bitwise", "layers": 4, "dimension": 32, "heads": 2}  # and the defaults of fvtf
+FEATURES = ("gender", "age", "occupation", "genres", "year", "image")  # the paper names no id, zip or title
 NO_PICTURES, RANDOM_VECTORS = "without pictures", "random vectors for pictures"
-SHORT_EPOCHS = 2  # of every variant of fvtf
-MORE_SEEDS = 3  # for the shortened fvtf, whose spread the single runs borrow
-QUICK_EVENTS = 40_000
+TO_CONVERGENCE = {"schedule": "plateau", "epochs": 40, "patience": 3}
+MORE_SEEDS = 3  # for fvtf, which everything is set against
+QUICK_EVENTS, QUICK_EPOCHS = 40_000, 2
 TIMED_BATCH = 4096
 TIMES = "epoch-times.json"
 
 
 @dataclass
 class Results:
-    """`short` is fvtf on the shortened schedule: what the sweeps and the ablations are set against."""
+    """Of all experiments, with ids or without. `noise` has the multi-modal models with random vectors for pictures."""
 
     models: dict[str, Arm]
-    short: Arm
+    noise: dict[str, Arm]
     sweeps: dict[str, dict[Any, Arm]]
     ablations: dict[str, Arm]
     cold: dict[str, Arm]
@@ -61,12 +62,14 @@ class Results:
 
 
 def read(folder: str | Path, images: str | Path | None, quick: bool) -> Dataset:
-    """Without the ratings of films that have no poster. If `quick`, those of a sample of the users."""
+    """The paper's features, and no ratings of films that have no poster. If `quick`, a sample of the users."""
     if not movielens(folder):
         raise DataError(f"{folder} is not a MovieLens folder: it needs ratings.dat and movies.dat from GroupLens.")
     data = Dataset(folder, images=images)
     if "image" not in data.items:
         raise DataError(f"{folder} has no posters. Fetch them with `fvtf posters {folder}`, or give --images DIR.")
+    kept = {side: tuple(c for c in getattr(data.schema, side) if c.name in FEATURES) for side in ("users", "items")}
+    data.schema = data.schema.model_copy(update=kept)
     data.events = data.events.join(data.items.drop_nulls("image"), on=ITEM, how="semi", maintain_order="left")
     if quick and len(data.events) > QUICK_EVENTS:
         chosen = np.random.default_rng(0).random(len(data.users)) < QUICK_EVENTS / len(data.events)
@@ -74,82 +77,86 @@ def read(folder: str | Path, images: str | Path | None, quick: bool) -> Dataset:
     return data
 
 
-class Experiments:
-    """A model runs `seeds` times and a variant of fvtf once. A single run takes its spread from the shortened fvtf."""
+def benches_of(data: Dataset, out: Path, device: str) -> dict[tuple[str, str], Bench]:
+    """By the kind of split, and by what stands for the pictures."""
+    posters = with_vectors(data, device)
+    sources = {"posters": posters, "noise": _noise(posters)}
+    splits = {kind: split(data, kind, 0) for kind in ("random", "cold")}  # type: ignore[arg-type]
+    return {(kind, name): Bench(sources[name], splits[kind], out) for kind in splits for name in sources}
 
-    def __init__(self, data: Dataset, out: Path, seeds: int, device: str) -> None:
-        self.out, self.seeds, self.device = out, seeds, device
-        self.splits = {kind: split(data, kind, 0) for kind in ("random", "cold")}  # type: ignore[arg-type]
-        posters = with_vectors(data, device)
-        sources = {"files": data, "posters": posters, "noise": _noise(posters)}
-        self.benches = {
-            (kind, name): Bench(source, parts, out)
-            for kind, parts in self.splits.items()
-            for name, source in sources.items()
-        }
+
+@dataclass
+class Experiments:
+    """Every model and variant runs `seeds` times. A single run takes its spread over seeds from fvtf."""
+
+    benches: dict[tuple[str, str], Bench]
+    out: Path
+    ids: bool
+    seeds: int
+    quick: bool
+    device: str
 
     def run(self) -> Results:
-        short = self.variant("fvtf", "random", None)
-        models = {name: self.model(name, "random", short) for name in MODELS}
+        fvtf = self.arm("fvtf", None)
+        plus = (PLUS,) if self.ids else ()  # it cannot do without them
+        models = {name: fvtf if name == "fvtf" else self.arm(name, fvtf, name) for name in MODELS + plus}
+        noise = {name: self.arm(f"{name}, {RANDOM_VECTORS}", fvtf, name, source="noise") for name in MULTI_MODAL}
         sweeps = {
-            setting: {value: self.swept(setting, value, short) for value in values}
+            setting: {
+                value: fvtf if value == PAPERS[setting] else self.arm(f"{setting} {value}", fvtf, **{setting: value})
+                for value in values
+            }
             for setting, values in SWEEPS.items()
         }
-        ablations = [
-            self.variant("without visual preference", "random", short, network={"visual_preference": False}),
-            *self.picture_controls("random", short),
-            self.variant("without ids", "random", short, ids=False),
-        ]
-        fvtf = self.variant("fvtf", "cold", None)
-        cold = [fvtf, *self.picture_controls("cold", fvtf)]
-        cold += [self.model(name, "cold", fvtf) for name in ("deepfm", "vbpr", "dicm", PLUS)]
-        models[PLUS] = self.model(PLUS, "random", short)
-        return Results(models, short, sweeps, _named(ablations), _named(cold), *self.epoch_times())
+        ablations = [fvtf, self.arm("without visual preference", fvtf, visual_preference=False)]
+        ablations += self.picture_controls(fvtf, "random")
+        first = self.arm("fvtf", None, kind="cold")
+        cold = [first, *self.picture_controls(first, "cold")]
+        cold += [self.arm(name, first, name, "cold") for name in ("deepfm", "vbpr", "dicm", *plus)]
+        return Results(models, noise, sweeps, _named(ablations), _named(cold), *self.epoch_times())
 
-    def model(self, name: str, kind: str, like: Arm) -> Arm:
-        bench = self.benches[kind, "files" if name == PLUS else "posters"]  # it has an encoder of its own
-        return Arm(name, bench.runs(f"{name}, {kind} split", self.config(name), range(self.seeds)), like)
+    def arm(
+        self,
+        name: str,
+        like: Arm | None,
+        model: str = "fvtf",
+        kind: str = "random",
+        source: str = "posters",
+        **network: Any,
+    ) -> Arm:
+        recipe = {} if model == PLUS else {"epochs": QUICK_EPOCHS} if self.quick else TO_CONVERGENCE
+        title = f"{name}, {kind} split, {'with' if self.ids else 'without'} ids"
+        seeds = range(self.seeds if like else self.seeds + MORE_SEEDS)
+        return Arm(name, self.benches[kind, source].runs(title, self.config(model, recipe, network), seeds), like)
 
-    def variant(self, name: str, kind: str, like: Arm | None, pictures: str = "posters", **settings: Any) -> Arm:
-        config = self.config("fvtf", epochs=SHORT_EPOCHS, **settings)
-        seeds = range(1 if like else self.seeds + MORE_SEEDS)
-        return Arm(name, self.benches[kind, pictures].runs(f"{name}, {kind} split, shortened", config, seeds), like)
-
-    def swept(self, setting: str, value: Any, short: Arm) -> Arm:
-        if value == PAPERS[setting]:
-            return short
-        return self.variant(f"{setting} {value}", "random", short, network={setting: value})
-
-    def picture_controls(self, kind: str, like: Arm) -> list[Arm]:
+    def picture_controls(self, like: Arm, kind: str) -> list[Arm]:
         return [
-            self.variant(NO_PICTURES, kind, like, network={"pictures": False}),
-            self.variant(RANDOM_VECTORS, kind, like, "noise"),
+            self.arm(NO_PICTURES, like, kind=kind, pictures=False),
+            self.arm(RANDOM_VECTORS, like, kind=kind, source="noise"),
         ]
 
     def epoch_times(self) -> tuple[dict[str, float], str]:
         """Measured apart from the runs above, so that deleting one file repeats them on a quiet machine."""
         bench, path = self.benches["random", "posters"], self.out / TIMES
-        with suppress(FileNotFoundError, KeyError, ValueError):
+        key, saved = f"{bench.fingerprint} {self.device} ids={self.ids}", {}
+        with suppress(FileNotFoundError, ValueError):
             saved = json.loads(path.read_text())
-            if saved["key"] == [bench.fingerprint, self.device]:
-                return saved["seconds"], saved["machine"]
-        seconds = {}
-        for name in MODELS:
-            say(f"\nTiming an epoch of {name}")
-            config = self.config(name, epochs=1, recipe={"batch": TIMED_BATCH})
-            curve = fit_scorer(bench.data, bench.parts, config)[1]["curve"]
-            seconds[name] = curve[0]["seconds"]
-        threads = torch.get_num_threads()
-        machine = (
-            torch.cuda.get_device_name()
-            if choose_device(self.device).type == "cuda"
-            else f"the CPU, threads: {threads}"
-        )
-        files.write(path, json.dumps({"key": [bench.fingerprint, self.device], "seconds": seconds, "machine": machine}))
-        return seconds, machine
+        if key not in saved:
+            seconds = {}
+            for name in MODELS:
+                say(f"\nTiming {name}")
+                config = self.config(name, {"epochs": 2, "batch": TIMED_BATCH}, {})
+                curve = fit_scorer(bench.data, bench.parts, config)[1]["curve"]
+                seconds[name] = min(row["seconds"] for row in curve)  # the first epoch also loads kernels
+            on_gpu = choose_device(self.device).type == "cuda"
+            machine = torch.cuda.get_device_name() if on_gpu else f"the CPU, threads: {torch.get_num_threads()}"
+            saved[key] = seconds, machine
+            files.write(path, json.dumps(saved))
+        return saved[key]
 
-    def config(self, model: str, **settings: Any) -> Config:
-        return Config.parse({"model": model, "device": self.device, **settings})
+    def config(self, model: str, recipe: dict[str, Any], network: dict[str, Any]) -> Config:
+        shared = {"ids": self.ids, "device": self.device, "image_encoder": PAPER_ENCODER}
+        return Config.parse({"model": model, "recipe": recipe, "network": network, **shared})
 
 
 def with_vectors(data: Dataset, device: str) -> Dataset:

@@ -59,6 +59,11 @@ def against(arms: Sequence[Arm], reference: Arm) -> tuple[Table, list[dict[str, 
     return Table(["model", "AUC", "log loss", f"AUC less {reference.name} (95%)"], rows), records
 
 
+def gap_of(record: dict[str, Any]) -> Interval:
+    """Of a record from `against`."""
+    return Interval(record["gap"], record["gap_low"], record["gap_high"])
+
+
 def as_csv(records: Sequence[dict[str, Any]]) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
 
