@@ -182,6 +182,15 @@ def test_too_many_pixels_are_refused_under_a_memory_cap(side, tmp_path):
     assert b"Warning" not in run.stderr
 
 
+def test_a_lower_limit_spares_only_jpegs_that_decode_small():
+    large = SHOE.resize((1200, 1200))
+    assert pictures.decode(saved(large, "JPEG"), most_pixels=10**6).size == (300, 300)
+    thin = Image.new("L", (1, 100_000))
+    for content in (saved(large, "BMP"), saved(large, "JPEG", progressive=True), saved(thin, "PNG")):
+        with pytest.raises(DataError, match="the limit is 1 million"):
+            pictures.decode(content, most_pixels=10**6)
+
+
 def test_thumbnails_are_small_jpegs_without_metadata():
     exif = Image.Exif()
     exif[ExifTags.Base.Artist] = "private"

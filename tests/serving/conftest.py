@@ -1,5 +1,6 @@
 import base64
 import io
+import os
 import re
 import shutil
 import socket
@@ -17,14 +18,15 @@ import uvicorn
 
 import fvtf
 from fvtf.serving.app import create_app
+from fvtf.serving.guard import Access
 from fvtf.shop.drawing import Look, draw_product
 
 
 @contextmanager
-def in_a_process(folder):
-    log = folder.with_suffix(".log")
-    code = "import sys; from fvtf.serving import serve; serve(sys.argv[1], port=0)"
-    with log.open("w") as file, subprocess.Popen([sys.executable, "-c", code, folder], stderr=file) as process:
+def in_a_process(folder, *options):
+    log, command = folder.with_suffix(".log"), [sys.executable, "-m", "fvtf", "serve", folder, "--port", "0", *options]
+    env = os.environ | {"TMPDIR": str(folder.parent)}  # for what a killed server leaves
+    with log.open("w") as file, subprocess.Popen(command, stderr=file, env=env, start_new_session=True) as process:
         try:
             while not (found := re.search(r"http://127\S+(?=/ )", log.read_text())):
                 assert process.poll() is None, log.read_text()
@@ -32,13 +34,13 @@ def in_a_process(folder):
             with httpx.Client(base_url=found[0], timeout=120, trust_env=False) as client:
                 yield SimpleNamespace(url=found[0], client=client, process=process, folder=folder, log=log)
         finally:
-            process.kill()
+            process.terminate()
     assert "Traceback" not in log.read_text()
 
 
 @contextmanager
-def in_a_thread(model, token=None):
-    runner = uvicorn.Server(uvicorn.Config(create_app(model, token=token), log_config=None))
+def in_a_thread(model, access):
+    runner = uvicorn.Server(uvicorn.Config(create_app(model, access), log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=runner.run, args=([listener],))
@@ -70,10 +72,16 @@ def own_server(own_folder):
 
 
 @pytest.fixture
+def two_workers(own_folder):
+    with in_a_process(own_folder, "--workers", "2") as running:
+        yield running
+
+
+@pytest.fixture
 def host():
     """Serves a model from this process."""
     with ExitStack() as stack:
-        yield lambda model, token=None: stack.enter_context(in_a_thread(model, token))
+        yield lambda model, token="", **more: stack.enter_context(in_a_thread(model, Access(token=token, **more)))
 
 
 @pytest.fixture(scope="session")

@@ -134,6 +134,17 @@ def test_similar_and_explain_equal_python(client, model, new_picture):
         assert answer[part][:3] == [pytest.approx(entry, abs=1e-4) for entry in expected[part][:3]] != []
 
 
+def test_a_very_long_past_is_scored_whole_and_explained_by_its_end(host, model_folder):
+    client = host(fvtf.load(model_folder)).client
+    early, late = ["p0100", "p0101"] * 1500, [f"p{1 + n % 50:04}" for n in range(3000)]
+    for items in (early, late):
+        ask(client, "/events", events=[{"user": "robot", "item": item, "clicked": 1} for item in items])
+    answer = ask(client, "/explain", user="robot", item="p0100")
+    assert [answer["score"]] == ask(client, "/predict", rows=[{"user": "robot", "item": "p0100"}])["scores"]
+    assert "all 6,000 events" in answer["notes"][0]
+    assert {past["item"] for past in answer["history"]} == {"p0100", *late}
+
+
 def test_the_other_lists_and_the_rules_equal_python(client, model):
     cheap = [{"column": "price", "op": "<", "value": 20}]
     rules = {"pin": ["p0007"], "value": "price", "distinct": "category", "diversity": 0.2}
@@ -217,6 +228,16 @@ def test_health_answers_while_the_model_is_busy(host, plain_model):
             assert all(client.get("/health", timeout=10).json() == {"status": "ok"} for _ in range(20))
             assert not any(future.done() for future in waiting)
         assert all(future.result() for future in waiting)
+
+
+def test_lists_pass_a_write_that_waits_for_a_slow_reader(host, model_folder):
+    client = host(model := fvtf.load(model_folder)).client
+    with ThreadPoolExecutor(1) as pool:
+        with model.store.reading():
+            write = pool.submit(ask, client, "/events", events=[{"user": "late", "item": "p0001", "clicked": 1}])
+            assert all(ask(client, "/recommend", user="u0001")["items"] for _ in range(50))
+            assert not write.done()
+        assert write.result()["events"] == 1
 
 
 def test_metrics_count_by_route(client):

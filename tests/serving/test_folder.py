@@ -1,16 +1,23 @@
 """The server and its model folder, which other processes use too."""
 
 import itertools
+import os
+import re
 import shutil
+import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 import pytest
 
 import fvtf
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="the workers are found through /proc")
 
 
 def eventually(condition):
@@ -90,3 +97,59 @@ def test_every_acknowledged_write_survives_kill_9(own_server):
                 assert model.data.known("item", name)
             else:
                 assert model.data.history.of(model.data.users.rows([name])).label.tolist() == [1]
+
+
+def workers_of(running):
+    return {int(pid) for pid in re.findall(r'process_open_fds{pid="(\d+)"', httpx.get(f"{running.url}/metrics").text)}
+
+
+def is_running(pid):
+    with suppress(OSError):
+        return bool(Path(f"/proc/{pid}/cmdline").read_bytes())
+
+
+@contextmanager
+def connected_to(worker, running, workers):
+    """A client whose one connection is to that worker: the others are stopped while it is made."""
+    with httpx.Client(base_url=running.url, timeout=120, trust_env=False) as client:
+        for other in workers - {worker}:
+            os.kill(other, signal.SIGSTOP)
+            eventually(lambda pid=other: "\tT" in Path(f"/proc/{pid}/status").read_text().partition("State:")[2][:3])
+        client.get("/health")
+        for other in workers - {worker}:
+            os.kill(other, signal.SIGCONT)
+        yield client
+
+
+@linux
+def test_workers_share_writes_metrics_and_new_models_and_outlive_one_another(two_workers, shop):
+    workers, other_model = workers_of(two_workers), fvtf.train(shop / "events.csv", model="lr", epochs=1)
+    first, second = workers
+    with connected_to(first, two_workers, workers) as one, connected_to(second, two_workers, workers) as two:
+        for number, (writer, reader) in enumerate([(one, two), (two, one)] * 5):
+            writer.post("/events", json={"events": [{"user": number, "item": "p0001", "clicked": 1}]})
+            assert reader.post("/recommend", json={"user": number, "candidates": ["p0001"]}).json() == {"items": []}
+        one.delete("/users/u0001").raise_for_status()
+        assert two.get("/users", params={"user": "u0001"}).json()["total"] == 0
+        counted = 'fvtf_request_seconds_count{path="/events",status="200"} 10.0'
+        assert counted in one.get("/metrics").text and counted in two.get("/metrics").text
+        other_model.store.install(two_workers.folder, fresh=True)
+        eventually(lambda: [each.get("/model").json()["model"] for each in (one, two)] == ["lr", "lr"])
+
+    os.kill(first, signal.SIGKILL)
+    eventually(lambda: not is_running(first))
+    eventually(lambda: len(workers_of(two_workers) - workers) == 1)
+    assert counted in httpx.get(f"{two_workers.url}/metrics").text
+    workers = workers_of(two_workers)
+    two_workers.process.terminate()
+    assert two_workers.process.wait(60) == 0
+    assert not any(map(is_running, workers))
+
+
+@linux
+@pytest.mark.parametrize(("send", "number"), [("killpg", "SIGINT"), ("kill", "SIGKILL")])
+def test_no_worker_outlives_the_server(two_workers, send, number):
+    workers = workers_of(two_workers)
+    assert len(workers) == 2
+    getattr(os, send)(two_workers.process.pid, getattr(signal, number))
+    eventually(lambda: not any(map(is_running, [*workers, two_workers.process.pid])))

@@ -1,4 +1,5 @@
 import base64
+import hmac
 import http.client
 import io
 import itertools
@@ -40,6 +41,49 @@ def test_the_token_guards_all_but_health_and_the_empty_pages(host, plain_model):
     right = {"authorization": "Bearer s3cret", "host": "shop.example"}
     assert client.post("/recommend", json={}, headers=right).status_code == 200
     assert [client.get(path).status_code for path in ("/", "/docs", "/static/page.js")] == [200] * 3
+
+
+def test_the_read_token_allows_only_lists(host, plain_model):
+    client, reader = host(plain_model, "s3cret", read_token="open").client, {"authorization": "Bearer open"}
+    bodies = {"/recommend": {"liked": [1]}, "/similar": {"item": 1}, "/popular": {}}
+    for path, methods in {**client.get("/openapi.json").json()["paths"], "/added-later": ["get", "post"]}.items():
+        for method in methods:
+            status = client.request(method, path, json=bodies.get(path, {}), headers=reader).status_code
+            assert status == (200 if path in (*bodies, "/health") else 403), path
+    assert "1 MB" in client.post("/similar", json={"image": "A" * 10**6}, headers=reader).json()["detail"]
+
+
+def test_the_read_token_learns_nothing_of_a_user_without_their_signature(host, plain_model):
+    client = host(plain_model, "s3cret", read_token="open").client
+
+    def ask(path="/recommend", token="open", **body):
+        response = client.post(path, json=body, headers={"authorization": f"Bearer {token}"})
+        return response.status_code, response.json()
+
+    own = hmac.new(b"s3cret", b"7", "sha256").hexdigest()
+    assert ask(user=7, signature=own) == ask(user=7, token="s3cret") != ask()
+    refusal = ask(user="nobody")
+    assert refusal[0] == 403
+    for signature in ("", own, "é", hmac.new(b"open", b"8", "sha256").hexdigest()):
+        assert ask(user=8, signature=signature) == ask("/similar", item=1, user=8, signature=signature) == refusal
+    assert ask(history=[{"user": 8, "item": 1}]) == ask(history=[{"user": "nobody", "item": 1}])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"read_token": "open"}, "secret token"),
+        ({"token": "same", "read_token": "same"}, "secret token"),
+        ({"allow_origin": "https://shop.example"}, "secret token"),
+        ({"token": "t", "allow_origin": ["*"]}, "not an origin"),
+        ({"token": "t", "allow_origin": ["https://shop.example/cart"]}, "not an origin"),
+        ({"token": "two words"}, "ASCII"),
+        ({"workers": 0}, "from 1"),
+    ],
+)
+def test_unsafe_settings_are_refused(tmp_path, options, cause):
+    with pytest.raises(fvtf.ConfigError, match=cause):
+        serve(tmp_path, port=0, **options)
 
 
 @pytest.mark.parametrize(
@@ -103,6 +147,7 @@ def test_a_request_cannot_name_a_file_or_a_link(server, client, shop):
         ("/recommend", '{"where": [{"column": "price", "op": "<", "value": "low"}]}', "'low' is not a number"),
         ("/predict", '{"rows": [{"user": "u0001"}]}', "item"),
         ("/predict", '{"rows": [{"user": "u0001", "item": "p0001", "devise": "phone"}]}', "Did you mean 'device'"),
+        ("/explain", '{"item": "p0001", "context": {"device": "phone", "Device": "phone"}}', "'device' twice"),
         ("/recommend?k=3", "{}", "no query parameter 'k'"),
         ("/recommend", '{"where": [{"column": "price", "op": "in", "value": 1}]}', "takes a list"),
         ("/remove", "{}", "nothing to remove"),
@@ -202,7 +247,7 @@ def capped(server):
 
 def test_each_limit_is_named_within_a_cap_on_memory(capped):
     picture = io.BytesIO()
-    Image.new("1", (13_000, 13_000)).save(picture, "PNG", compress_level=1)
+    Image.new("1", (12_000, 12_000)).save(picture, "PNG", compress_level=1)
     huge = base64.b64encode(picture.getvalue()).decode()
     cases = [
         ("/recommend", {"k": 10**9}, "1000"),
@@ -214,8 +259,8 @@ def test_each_limit_is_named_within_a_cap_on_memory(capped):
         ("/items", {"items": [{"item": "x", "title": "a" * 100_001}]}, "100,000 characters"),
         ("/recommend", dict.fromkeys(range(500_000), 1), "no field '0'"),
         ("/items", {"images": dict.fromkeys(range(500_000), 1)}, "1,000 pictures"),
-        ("/items", {"images": {"x": huge}}, "150 million"),
-        ("/similar", {"image": huge}, "150 million"),
+        ("/items", {"images": {"x": huge}}, "25 million"),
+        ("/similar", {"image": huge}, "25 million"),
     ]
     for path, body, limit in cases:
         response = capped.post(path, content=body if isinstance(body, str) else json.dumps(body), headers=JSON)

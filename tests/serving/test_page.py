@@ -1,8 +1,11 @@
-"""The pages, in Chromium."""
+"""The pages, in Chromium, and in Firefox where that is installed."""
 
 import re
 import shutil
 from contextlib import ExitStack
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -13,13 +16,15 @@ IN_STOCK = [{"column": "in_stock", "value": True}]
 expect.set_options(timeout=60_000)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=shutil.which("chromium")) as chromium,
-    ):
-        yield chromium
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
+    options = {"executable_path": shutil.which(request.param)}
+    if request.param == "firefox":
+        options["channel"] = "moz-firefox"  # the stock browser, through WebDriver BiDi
+        if not options["executable_path"]:
+            pytest.skip("Firefox is not installed")
+    with sync_playwright() as playwright, playwright[request.param].launch(**options) as running:
+        yield running
 
 
 @pytest.fixture
@@ -164,6 +169,26 @@ def test_the_page_asks_for_the_token(visit, host, model_folder):
     page.keyboard.press("Enter")
     expect(page.locator("#trouble")).to_contain_text("does not answer")
     expect(page.locator("#list img")).to_have_count(12)
+
+
+def test_only_a_named_origin_gets_lists_and_can_read_refusals(browser, host, plain_model, tmp_path):
+    script = """([url, token, body]) => fetch(url, {
+        method: "POST", body: JSON.stringify(body),
+        headers: {"Authorization": `Bearer ${token}`, "Content-Type": "application/json"},
+    }).then(async answer => [answer.status, Object.keys(await answer.json())[0]], () => "blocked")"""
+    files = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), files) as site, browser.new_page() as page:
+        Thread(target=site.serve_forever, daemon=True).start()
+        named = f"http://localhost:{site.server_port}"
+        url = host(plain_model, "s3cret", read_token="open", origins=[named]).url
+        page.goto(named)
+        assert page.evaluate(script, [f"{url}/recommend", "open", {"liked": [1]}]) == [200, "items"]
+        assert page.evaluate(script, [f"{url}/recommend", "open", {"k": 0}]) == [422, "detail"]
+        assert page.evaluate(script, [f"{url}/recommend", "wrong", {}]) == [401, "detail"]
+        assert page.evaluate(script, [f"{url}/audience", "open", {"item": 1}]) == [403, "detail"]
+        page.goto(f"http://127.0.0.1:{site.server_port}")
+        assert page.evaluate(script, [f"{url}/recommend", "open", {}]) == "blocked"
+        site.shutdown()
 
 
 def test_filters_and_other_lists_live_in_the_address(visit, server):

@@ -1,6 +1,5 @@
 """The commands that keep a model in use: change its catalogue, look into it, serve it, export it."""
 
-import gc
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
@@ -99,13 +98,23 @@ def serve(
     token: Annotated[
         str | None, Option(envvar="FVTF_TOKEN", metavar="SECRET", help="The bearer token that requests must carry.")
     ] = None,
+    read_token: Annotated[
+        str | None,
+        Option(envvar="FVTF_READ_TOKEN", metavar="TOKEN", help="A second token, for web pages. It allows only lists."),
+    ] = None,
+    allow_origin: Annotated[
+        list[str] | None, Option(metavar="URL", help="A site whose pages may call the server. Repeatable.")
+    ] = None,
+    workers: Annotated[int, Option(min=1, metavar="N", help="Processes that share the port and the model.")] = 1,
     device: Device = "auto",
 ) -> None:
     """Serve the HTTP API and the web page."""
     from fvtf import serving
 
-    gc.set_threshold(2000)  # many short collections, since requests would wait for a long one
-    serving.serve(model, host, port, token=token, device=device)
+    origins = allow_origin or ()
+    serving.serve(
+        model, host, port, token=token, read_token=read_token, allow_origin=origins, workers=workers, device=device
+    )
 
 
 def export(model: Model, out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")]) -> None:

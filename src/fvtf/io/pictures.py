@@ -20,7 +20,7 @@ FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "AVIF", "BMP", "TIFF")
 SAMPLE_FORMAT, UNSIGNED = 339, 1  # a TIFF tag, and its default
 WHITES = (1, 2**8 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1)
 TOO_LARGE = f"larger than the limit of {MAX_BYTES // 10**6} MB"
-TOO_MANY_PIXELS = f"too many pixels (the limit is {MAX_PIXELS // 10**6} million)"
+NARROWEST = 16  # pixels that a side counts for at least, since each row and column has its own bookkeeping
 HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"hevm", b"hevs", b"mif1", b"msf1")
 NO_HEIC = "HEIC, which needs pillow-heif (in the fvtf checkout, run: pip install '.[heic]')"
 
@@ -54,8 +54,11 @@ def read_file(path: str) -> bytes:
         raise DataError(f"unreadable ({error.strerror})") from None
 
 
-def decode(content: bytes, size: int = 0) -> "Image":
-    """A large JPEG is decoded at a fraction of its size, but no smaller than `size` or a thumbnail."""
+def decode(content: bytes, size: int = 0, most_pixels: int = MAX_PIXELS) -> "Image":
+    """A large JPEG is decoded at a fraction of its size, but no smaller than `size` or a thumbnail.
+
+    That takes little memory unless it is progressive, so such a JPEG may have MAX_PIXELS whatever `most_pixels` is.
+    """
     from PIL import Image, ImageOps
 
     if not content:
@@ -63,7 +66,7 @@ def decode(content: bytes, size: int = 0) -> "Image":
     if len(content) > MAX_BYTES:
         raise DataError(TOO_LARGE)
     try:
-        picture = _opened(content)
+        picture = _opened(content, most_pixels)
         if picture.size == (1, 1):
             raise DataError("1x1 placeholder")
         picture.draft("RGB", (max(size, THUMBNAIL),) * 2)
@@ -72,7 +75,7 @@ def decode(content: bytes, size: int = 0) -> "Image":
             ImageOps.exif_transpose(picture, in_place=True)
         return _rgb(picture)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise DataError(TOO_MANY_PIXELS) from None
+        raise _too_many(most_pixels) from None
     except Image.UnidentifiedImageError:
         raise DataError(f"not a picture ({', '.join(FORMATS)}, HEIC)") from None
     except (DataError, MemoryError):
@@ -81,7 +84,7 @@ def decode(content: bytes, size: int = 0) -> "Image":
         raise DataError("truncated or damaged") from None
 
 
-def _opened(content: bytes) -> "Image":
+def _opened(content: bytes, most_pixels: int) -> "Image":
     """HEIC goes round Pillow's table of plugins, which the whole process shares."""
     from PIL import Image
 
@@ -91,20 +94,25 @@ def _opened(content: bytes) -> "Image":
         if content[4:8] != b"ftyp" or content[8:12] not in HEIF_BRANDS:
             raise
     else:
-        _check_pixels(*picture.size)
+        frugal = picture.format in ("JPEG", "MPO") and "progressive" not in picture.info
+        _check_pixels(*picture.size, MAX_PIXELS if frugal else most_pixels)
         return picture
     try:
         from pillow_heif import open_heif
     except ModuleNotFoundError:
         raise DataError(NO_HEIC) from None
     photo = open_heif(content)
-    _check_pixels(*photo.size)
+    _check_pixels(*photo.size, most_pixels)
     return photo.to_pillow()
 
 
-def _check_pixels(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise DataError(TOO_MANY_PIXELS)
+def _check_pixels(width: int, height: int, most: int) -> None:
+    if max(width, NARROWEST) * max(height, NARROWEST) > most:
+        raise _too_many(most)
+
+
+def _too_many(most: int) -> DataError:
+    return DataError(f"too many pixels (the limit is {most // 10**6} million)")
 
 
 def _rgb(picture: "Image") -> "Image":
@@ -115,8 +123,8 @@ def _rgb(picture: "Image") -> "Image":
     if picture.mode in ("I", "F"):
         return Image.fromarray(_eight_bits(picture)).convert("RGB")
     if not picture.has_transparency_data:
-        return picture.convert("RGB")
-    front = picture.convert("RGBA")
+        return picture if picture.mode == "RGB" else picture.convert("RGB")
+    front = picture if picture.mode == "RGBA" else picture.convert("RGBA")
     flat = Image.new("RGB", picture.size, "white")
     flat.paste(front, mask=front)
     return flat
@@ -127,11 +135,12 @@ def _eight_bits(picture: "Image") -> np.ndarray:
     values = np.asarray(picture)
     if picture.mode == "I" and getattr(picture, "tag_v2", {}).get(SAMPLE_FORMAT, (UNSIGNED,))[0] == UNSIGNED:
         values = values.view(np.uint32)  # Pillow reads them as signed
-    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+    values = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
     values -= values.min() if values.min() < -values.max() / 4 else 0  # a signed range, and no mere overshoot
     brightest = values.max()
     white = next((top for top in WHITES if top / 2 < brightest <= top * 1.25), brightest or 1)
-    return (values * (255 / white)).round().clip(0, 255).astype(np.uint8)
+    values *= 255 / white
+    return values.round(out=values).clip(0, 255, out=values).astype(np.uint8)
 
 
 def thumbnail(picture: "Image") -> bytes:

@@ -1,7 +1,9 @@
 """The calls. Whatever touches the model runs in a thread, so the event loop never waits for it."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from ctypes import c_int64
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,8 +13,10 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp
 
 import fvtf
 from fvtf.errors import FolderError, FvtfError
@@ -21,16 +25,20 @@ from fvtf.pipeline.api import Recommender
 from fvtf.serving import answers, bodies, calls
 from fvtf.serving.batching import Batcher
 from fvtf.serving.browsing import browsing
-from fvtf.serving.guard import Guard
-from fvtf.serving.monitoring import REGISTRY, Stopwatch
+from fvtf.serving.following import Follower
+from fvtf.serving.guard import Access, Guard
+from fvtf.serving.monitoring import Stopwatch, report
 from fvtf.serving.receiving import LARGE_AT_ONCE, JsonRoute, StrictRoute, describe
 
 STATIC = Path(__file__).parent / "static"
 TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
-def create_app(model: Recommender, host: str = "127.0.0.1", token: str | None = None) -> FastAPI:
+def create_app(model: Recommender, access: Access | None = None, stamp: c_int64 | None = None) -> ASGIApp:
+    """`stamp` is for a worker among several: see `Follower`."""
+    access, follower = access or Access(), Follower(model, stamp)
     app = FastAPI(
+        lifespan=follower.lifespan,
         title="fvtf",
         version=fvtf.__version__,
         description="Ids go in as strings or numbers, and come back as strings.",
@@ -41,18 +49,19 @@ def create_app(model: Recommender, host: str = "127.0.0.1", token: str | None = 
     )
     app.router.route_class = StrictRoute
     model.frames = FrameKind.POLARS
-    app.state.large_bodies = asyncio.Semaphore(LARGE_AT_ONCE)
+    app.state.large_bodies = defaultdict(partial(asyncio.Semaphore, LARGE_AT_ONCE))
+    app.state.follower = follower
 
     @app.get("/health", tags=["Operate"], summary="Whether the server is up")
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    _add_calls(app.router, model)
-    app.include_router(browsing(model))
+    _add_calls(app.router, model, follower)
+    app.include_router(browsing(model, follower))
 
     @app.get("/metrics", tags=["Operate"], summary="Prometheus metrics", response_class=Response)
     def metrics() -> Response:
-        return Response(generate_latest(REGISTRY), media_type=CONTENT_TYPE_LATEST)
+        return Response(report(), media_type=CONTENT_TYPE_LATEST)
 
     for path, name in {"/": "index.html", "/docs": "docs.html"}.items():
         app.add_route(path, partial(_file, STATIC / name), include_in_schema=False)
@@ -60,18 +69,26 @@ def create_app(model: Recommender, host: str = "127.0.0.1", token: str | None = 
         app.add_route(f"/static/{file.name}", partial(_file, file), include_in_schema=False)
     for kind in (FvtfError, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, _refuse)
-    app.add_middleware(Guard, name=host, token=token)
+    app.add_middleware(Guard, access=access)
     app.add_middleware(Stopwatch)
-    return app
+    if not access.origins:
+        return app
+    # Around it all, so that a preflight needs no token and a page can read any refusal.
+    return CORSMiddleware(app, access.origins, ["*"], ["Authorization"], allow_private_network=True, max_age=7200)
 
 
-def _add_calls(router: APIRouter, model: Recommender) -> None:
+def _add_calls(router: APIRouter, model: Recommender, follower: Follower) -> None:
     batcher = Batcher(partial(calls.recommend, model))
     # Each kind of slow work has its own threads, so that a queue of one kind holds up no other.
     scoring, writing, decoding, erasing = map(CapacityLimiter, (4, 4, 1, 1))
 
     def run(call: Callable, body: Any, limiter: CapacityLimiter) -> Awaitable:
         return run_sync(calls.noted, call, model, body, limiter=limiter)
+
+    async def write(call: Callable, body: Any, limiter: CapacityLimiter) -> Any:
+        answer = await run(call, body, limiter)
+        follower.wrote()
+        return answer
 
     def post(path: str, tag: str, summary: str, answer: Any) -> Callable[[Callable], None]:
         options = {"methods": ["POST"], "tags": [tag], "summary": summary, "response_model": answer}
@@ -110,25 +127,25 @@ def _add_calls(router: APIRouter, model: Recommender) -> None:
     @post("/events", "Write", "Add events", answers.Written)
     async def events(body: bodies.Events) -> Any:
         """They are on disk when the answer comes, and count as history from then on."""
-        return await run(calls.events, body, writing)
+        return await write(calls.events, body, writing)
 
     @post("/items", "Write", "Insert or change items and their pictures", answers.Written)
     async def items(body: bodies.Items) -> Any:
         """They are on disk when the answer comes, and can be recommended with no training."""
-        return await run(calls.items, body, decoding if body.images else writing)
+        return await write(calls.items, body, decoding if body.images else writing)
 
     @post("/remove", "Write", "Erase users and delist items", answers.Removed)
     async def remove(body: bodies.Remove) -> Any:
         """An erasure rewrites the model folder, so send many users in one call. Other calls go on meanwhile."""
-        return await run(calls.remove, body, erasing if body.users else writing)
+        return await write(calls.remove, body, erasing if body.users else writing)
 
     @router.delete("/users/{user:path}", tags=["Write"], summary="Erase a user")
     async def erase(user: bodies.Id) -> dict[str, Any]:
-        return await run(calls.remove, bodies.Remove(users=(user,)), erasing)
+        return await write(calls.remove, bodies.Remove(users=(user,)), erasing)
 
     @router.delete("/items/{item:path}", tags=["Write"], summary="Delist an item")
     async def delist(item: bodies.Id) -> dict[str, Any]:
-        return await run(calls.remove, bodies.Remove(items=(item,)), writing)
+        return await write(calls.remove, bodies.Remove(items=(item,)), writing)
 
 
 async def _file(path: Path, _: Request) -> Response:

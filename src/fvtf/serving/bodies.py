@@ -167,7 +167,12 @@ class Listing(Body):
         }
 
 
-class Recommend(Listing):
+class Personal(Listing):
+    user: Id | None = None
+    signature: str = Field("", max_length=64, description="Of `user`. Only the read token needs it.")
+
+
+class Recommend(Personal):
     user: Id | None = Field(None, description="Left out, the list is for a visitor known only by `liked` or `history`.")
     liked: Liked = Field((), description="Items added to the user's past, for this call only.")
     history: Table | None = Field(None, description="Events added to the user's past, in order, for this call only.")
@@ -191,7 +196,7 @@ class Recommend(Listing):
         )
 
 
-class Similar(Listing):
+class Similar(Personal):
     item: Id | None = None
     items: tuple[Id, ...] = Field((), max_length=limits.MAX_CART, fail_fast=True, description="Several, as in a cart.")
     image: Picture | None = Field(None, description="A picture in base64.")

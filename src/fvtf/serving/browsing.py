@@ -2,11 +2,12 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
 from fvtf.pipeline.api import Recommender
 from fvtf.serving.bodies import Id
 from fvtf.serving.examples import examples
+from fvtf.serving.following import Follower
 from fvtf.serving.limits import MAX_ID, MAX_K
 from fvtf.serving.receiving import StrictRoute
 
@@ -17,8 +18,8 @@ Ids = Annotated[list[Id] | None, Query(max_length=MAX_K, description="Only these
 JPEG: dict[str, Any] = {"content": {"image/jpeg": {}}}
 
 
-def browsing(model: Recommender) -> APIRouter:
-    router = APIRouter(tags=["Browse"], route_class=StrictRoute)
+def browsing(model: Recommender, follower: Follower) -> APIRouter:
+    router = APIRouter(tags=["Browse"], route_class=StrictRoute, dependencies=[Depends(follower.catch_up)])
 
     @router.get("/model", summary="What is being served")
     def about() -> dict[str, Any]:

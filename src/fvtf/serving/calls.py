@@ -12,7 +12,7 @@ from fvtf.errors import DataError
 from fvtf.io import pictures
 from fvtf.io.roles import plain
 from fvtf.pipeline.api import Recommender
-from fvtf.serving import bodies
+from fvtf.serving import bodies, limits
 from fvtf.serving.monitoring import BATCH
 
 
@@ -43,6 +43,8 @@ def predict(model: Recommender, body: bodies.Predict) -> dict[str, Any]:
 
 
 def similar(model: Recommender, body: bodies.Similar) -> dict[str, Any]:
+    if body.image is not None:
+        _pixels(body.image, "The picture")
     found = model.similar(
         body.items or body.item, body.k, image=body.image, text=body.text, by=body.by, user=body.user, **body.options()
     )
@@ -69,16 +71,25 @@ def events(model: Recommender, body: bodies.Events) -> dict[str, int]:
 
 def items(model: Recommender, body: bodies.Items) -> dict[str, int]:
     _refuse_links({name for row in body.items for name in row}, model.schema)
-    for item, content in body.images.items():  # so that the refusal names the cause
-        try:
-            pictures.decode(content)
-        except DataError as error:
-            raise DataError(f"The picture of item {item!r} cannot be used: {error}. Nothing was written.") from None
+    pixels = 0
+    for item, content in body.images.items():
+        pixels += _pixels(content, f"The picture of item {item!r}")
+        if pixels > limits.MAX_ALL_PIXELS:
+            raise DataError(f"The pictures together may have {limits.MAX_ALL_PIXELS:,} pixels. Send them in parts.")
     return model.add(items=body.items or None, images=body.images or None, relist=body.relist)
 
 
 def remove(model: Recommender, body: bodies.Remove) -> dict[str, int]:
     return model.remove(users=body.users, items=body.items)
+
+
+def _pixels(picture: bytes, name: str) -> int:
+    """Refuses one that is unusable, or over the server's limit, which is lower than the library's."""
+    try:
+        width, height = pictures.decode(picture, most_pixels=limits.MAX_PIXELS).size
+    except DataError as error:
+        raise DataError(f"{name} cannot be used: {error}.") from None
+    return width * height
 
 
 def _refuse_links(names: set[str], schema: Schema) -> None:

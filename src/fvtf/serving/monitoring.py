@@ -1,11 +1,16 @@
 """What /metrics reports."""
 
+import os
+from collections.abc import Iterable
 from functools import lru_cache
+from pathlib import Path
 from time import perf_counter
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # where it is set, each process counts in files of its own there
 REGISTRY = CollectorRegistry()
 ProcessCollector(registry=REGISTRY)
 SECONDS = Histogram(
@@ -20,6 +25,22 @@ BATCH = Histogram(
 )
 REFRESH_FAILURES = Counter("fvtf_refresh_failures", "Looks at the model folder that failed.", registry=REGISTRY)
 _series = lru_cache(maxsize=None)(SECONDS.labels)
+
+
+def report() -> bytes:
+    return generate_latest(_Workers(None) if SHARED_FOLDER in os.environ else REGISTRY)
+
+
+class _Workers(MultiProcessCollector):
+    """The sum of all workers' counts, and the process metrics of each living one."""
+
+    def collect(self) -> Iterable[Metric]:
+        families: dict[str, Metric] = {}
+        for pid in sorted({file.stem.rpartition("_")[2] for file in Path(self._path).glob("*.db")}):
+            for own in ProcessCollector(pid=pid.__str__, registry=None).collect():
+                family = families.setdefault(own.name, Metric(own.name, own.documentation, own.type))
+                family.samples += [sample._replace(labels={"pid": pid}) for sample in own.samples]
+        return [*super().collect(), *families.values()]
 
 
 class Stopwatch:

@@ -13,12 +13,12 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json, to_json
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from fvtf.serving.limits import MAX_BYTES, MAX_HEAD, MAX_VALUES
+from fvtf.serving.guard import READER
+from fvtf.serving.limits import MAX_BYTES, MAX_HEAD, MAX_READER_BYTES, MAX_VALUES
 
 SMALL = 2**15  # bytes that are parsed on the event loop
 LARGE_AT_ONCE = 4  # further large bodies wait unread, so memory does not grow with the number of callers
 UPLOAD_SECONDS = 120
-TOO_LARGE = f"The request is larger than the limit of {MAX_BYTES // 10**6} MB. Send it in parts."
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 
@@ -41,6 +41,12 @@ class JsonRoute(APIRoute):
     def get_route_handler(self) -> Handler:
         endpoint, kind = self.endpoint, get_type_hints(self.endpoint)["body"]
 
+        async def call(request: Request, body: Any) -> Any:
+            if READER in request.scope and (user := getattr(body, "user", None)):
+                request.scope[READER].check_signed(user, body.signature)
+            await request.app.state.follower.catch_up()
+            return await endpoint(body)
+
         async def handle(request: Request) -> Response:
             _check_parameters(request, ())
             headers = dict(request.scope["headers"])
@@ -48,13 +54,12 @@ class JsonRoute(APIRoute):
             if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != b"application/json":
                 raise HTTPException(415, "Send JSON, with the header 'Content-Type: application/json'.")
             size = int(headers.get(b"content-length", 0))
-            if size > MAX_BYTES:
-                raise HTTPException(413, TOO_LARGE)
+            _check_size(request, size)
             if 0 < size <= SMALL:
-                answer = await endpoint(_parse(kind, await request.body()))
+                answer = await call(request, _parse(kind, await request.body()))
             else:
                 async with AsyncExitStack() as stack:
-                    answer = await endpoint(await run_in_threadpool(_parse, kind, await _read(request, stack)))
+                    answer = await call(request, await run_in_threadpool(_parse, kind, await _read(request, stack)))
             return Response(to_json(answer, inf_nan_mode="null"), media_type="application/json")
 
         return handle
@@ -67,17 +72,24 @@ def _check_parameters(request: Request, known: Collection[str]) -> None:
             raise HTTPException(422, f"There is no query parameter {name[:60]!r}. {there}.")
 
 
+def _check_size(request: Request, size: int) -> None:
+    if size > (most := MAX_READER_BYTES if READER in request.scope else MAX_BYTES):
+        raise HTTPException(413, f"The request is larger than the limit of {most // 10**6} MB. Send it in parts.")
+
+
 async def _read(request: Request, stack: AsyncExitStack) -> bytearray:
-    """A body that turns out large takes a place among LARGE_AT_ONCE, until `stack` closes."""
+    """A body that turns out large takes a place among LARGE_AT_ONCE, until `stack` closes.
+
+    The read token has places of its own, so that its holders cannot keep writes waiting.
+    """
     body = bytearray()
     try:
         async with asyncio.timeout(UPLOAD_SECONDS):
             async for chunk in request.stream():
                 if len(body) <= SMALL < len(body) + len(chunk):
-                    await stack.enter_async_context(request.app.state.large_bodies)
+                    await stack.enter_async_context(request.app.state.large_bodies[READER in request.scope])
                 body += chunk
-                if len(body) > MAX_BYTES:
-                    raise HTTPException(413, TOO_LARGE)
+                _check_size(request, len(body))
     except TimeoutError:
         raise HTTPException(408, f"The request was not read within {UPLOAD_SECONDS} s. Send it in parts.") from None
     return body

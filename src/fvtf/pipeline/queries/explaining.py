@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fvtf.console import say
 from fvtf.data.content import ENCODED
 from fvtf.data.entities import UNKNOWN
 from fvtf.data.events import Events
@@ -21,6 +22,7 @@ from fvtf.pipeline.queries.predicting import count_unseen
 from fvtf.pipeline.queries.situation import neutral_context, with_liked
 
 MAX_ITEMS = 200  # the latest past items, each of which is left out in turn
+MAX_EVENTS = 2_500  # of the past on which effects are measured, since each effect costs a pass over it
 
 
 def explain(scorer: Scorer, user: Any, item: Any, liked: Sequence[Any], context: Mapping[str, Any]) -> dict[str, Any]:
@@ -31,6 +33,7 @@ def explain(scorer: Scorer, user: Any, item: Any, liked: Sequence[Any], context:
     row = Events(users, items, scorer.data.now_of(past), np.zeros(1, np.int8), neutral_context(scorer.data, context))
     count_unseen(scorer.data, row.context)
     score = scorer.probabilities(Instances(row, np.zeros(1, np.int32), past, row.item))[0]
+    past = _shortened(past, items[0])
     fields = [*_side_effects(scorer, "user", row, past), *_side_effects(scorer, "item", row, past)]
     fields += _context_effects(scorer, row, past, context)
     return {
@@ -40,6 +43,16 @@ def explain(scorer: Scorer, user: Any, item: Any, liked: Sequence[Any], context:
         "history": _largest_first(_past_effects(scorer, row, past)),
         "fields": _largest_first(fields),
     }
+
+
+def _shortened(past: Past, item: int) -> Past:
+    """The latest events, and the latest with the item itself."""
+    if len(past.item) <= MAX_EVENTS:
+        return past
+    say(f"The score rests on all {len(past.item):,} events of this user, and the effects on the last {MAX_EVENTS:,}.")
+    keep = np.zeros(len(past.item), bool)
+    keep[-MAX_EVENTS:] = keep[np.flatnonzero(past.item == item)[-MAX_ITEMS:]] = True
+    return past.where(keep)
 
 
 def _past_effects(scorer: Scorer, row: Events, past: Past) -> list[dict[str, Any]]:

@@ -76,5 +76,7 @@ def neutral_context(data: FeatureStore, given: Mapping[str, Any]) -> Coded:
         if (name := spelled(columns, str(key))) is None:
             known = ", ".join(column.source or column.name for column in data.schema.context)
             raise ConfigError(f"The model has no context column {key!r}. It has {known or 'none'}.")
+        if columns[name].name in cells:
+            raise ConfigError(f"The context names the column {name!r} twice.")
         cells[columns[name].name] = typed(series_of([value]).alias(name), columns[name], "the context")
     return data.context(pl.DataFrame(cells))
