@@ -100,7 +100,7 @@ def post(port, prefix, pipe):
                 if answer.status != 200:
                     break
             pipe.send(
-                ("added", name) if answer.status == 200 else ("stopped" if "written" in text else "crashed", text)
+                ("added", name) if answer.status == 200 else ("stopped" if answer.status == 503 else "crashed", text)
             )
         except (OSError, http.client.HTTPException):
             time.sleep(0.05)
