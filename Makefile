@@ -3,7 +3,7 @@ PYTHON ?= python3
 WORKERS ?= 2
 BIN := .venv/bin
 
-.PHONY: demo test lint browser
+.PHONY: demo test lint bench browser
 
 demo: .venv/has-all
 	$(BIN)/fvtf demo
@@ -17,13 +17,18 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# See docs/benchmarks.md. For example: make bench SUITES="lists --only beauty"
+SUITES ?= ratings clicks lists shop speed
+bench: .venv/has-bench
+	$(BIN)/python benchmarks/run.py $(SUITES)
+
 # The tests of the page take the chromium on PATH, or else Playwright's own.
 browser: .venv/has-dev
 	command -v chromium \
 		|| $(BIN)/playwright install $$([ "$$(id -u)" = 0 ] && echo --with-deps) chromium \
 		|| (apt-get update && apt-get install -y chromium)
 
-.venv/has-all .venv/has-dev: .venv/has-%: pyproject.toml
+.venv/has-all .venv/has-bench .venv/has-dev: .venv/has-%: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --disable-pip-version-check $(PIP_OPTIONS) -e '.[$*]'
 	touch $@

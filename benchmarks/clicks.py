@@ -1,81 +1,78 @@
-"""The default model on click logs with context, beside CatBoost and a logistic regression.
-
-    python benchmarks/clicks.py SPLITS WORK [LOG...]
-
-SPLITS has folders such as frappe-0, as docs/benchmarks.md describes them. A log's figures are means over its folders.
-Results are kept in WORK, so a run goes on where it stopped. Needs catboost, pandas and scikit-learn.
-"""
+"""The `clicks` suite: the default model on click logs with context, beside CatBoost and a logistic regression."""
 
 import json
-import sys
 import time
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
+import polars as pl
 from common import fvtf, heading, row
-from sklearn.metrics import log_loss, roc_auc_score
-
-SPLITS, WORK = map(Path, sys.argv[1:3])
+from measures import mean_of, of_scores
+from sources import read
+from splits import CLICK_LOGS, DAY, SIGNALS
 
 
 def tables(split):
     """The categories' names, and the rows to train on, validate on and test. The peers are told which is which."""
     columns, parts = json.loads((split / "columns.json").read_text()), []
+    categories, numbers = columns["categories"], columns["numbers"]
     for name in ("train", "valid", "answers"):
-        part = pd.read_csv(split / f"{name}.csv", dtype=str, keep_default_na=False)
-        part = part[columns["categories"]].join(part[[*columns["numbers"], "label"]].apply(pd.to_numeric))
-        parts.append(part.assign(hour=part["time"] % 86_400 // 3600) if "time" in part else part)
-    return columns["categories"], [(part.drop(columns="label"), part["label"]) for part in parts]
+        rows = read(split / f"{name}.csv").with_columns(pl.col(categories).fill_null(""), pl.col(numbers).cast(float))
+        if "time" in rows:
+            rows = rows.with_columns(hour=pl.col("time") % DAY // 3600)
+        parts.append((rows.drop("label").to_pandas(), rows["label"].cast(int).to_numpy()))
+    return categories, parts
 
 
-def ours(split):
+def ours(split, scratch):
     """The time is that of the whole command, which also reads the files, fits retrieval and saves."""
-    model, scores = WORK / "model", WORK / "scores.csv"
+    model, scores = scratch / "model", scratch / "scores.csv"
     usage = fvtf("train", split / "train.csv", "--valid", split / "valid.csv", "--out", model, "--fresh")
     fvtf("predict", model, split / "test.csv", "--out", scores)
-    return pd.read_csv(scores)["score"], usage.processor
+    return of_scores(split, read(scores)["score"].cast(float)) | {"CPU": usage.processor}
 
 
 def catboost(split):
+    """With its own defaults, stopped by the validation rows. The times are those of fitting alone."""
     from catboost import CatBoostClassifier
 
     categories, (train, valid, test) = tables(split)
     model = CatBoostClassifier(cat_features=categories, early_stopping_rounds=50, verbose=0, allow_writing_files=False)
-    start = time.process_time()
+    clock, processor = time.perf_counter(), time.process_time()
     model.fit(*train, eval_set=valid)
-    return model.predict_proba(test[0])[:, 1], time.process_time() - start
+    times = {"seconds": time.perf_counter() - clock, "CPU": time.process_time() - processor}
+    return of_scores(split, model.predict_proba(test[0])[:, 1]) | times
 
 
 def regression(split):
     """Over each category's values and each number's deciles, with the penalty that validation prefers."""
     from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import log_loss
     from sklearn.preprocessing import OneHotEncoder
 
     categories, parts = tables(split)
-    start = time.process_time()
     for name in parts[0][0].columns.difference(categories):
         deciles = parts[0][0][name].quantile(np.arange(1, 10) / 10).unique()
         for cells, _ in parts:
             cells[name] = np.where(cells[name].isna(), -1, np.searchsorted(deciles, cells[name]))
     encoder = OneHotEncoder(handle_unknown="ignore").fit(parts[0][0])
     train, valid, test = ((encoder.transform(cells), labels) for cells, labels in parts)
-    models = [LogisticRegression(C=c, solver="liblinear", intercept_scaling=10).fit(*train) for c in (0.03, 0.2, 1.5)]
+    models = [LogisticRegression(alpha=1 / c, solver="newton-cg").fit(*train) for c in (0.03, 0.2, 1.5)]
     best = min(models, key=lambda model: log_loss(valid[1], model.predict_proba(valid[0])))
-    return best.predict_proba(test[0])[:, 1], time.process_time() - start
+    return of_scores(split, best.predict_proba(test[0])[:, 1])
 
 
-def figures(split, method):
-    path = WORK / f"{split.name} {method.__name__}.json"
-    if not path.exists():
-        labels, (scores, seconds) = pd.read_csv(split / "answers.csv", usecols=["label"])["label"], method(split)
-        path.write_text(json.dumps([log_loss(labels, scores), roc_auc_score(labels, scores), seconds]))
-    return json.loads(path.read_text())
-
-
-WORK.mkdir(parents=True, exist_ok=True)
-heading("log", *(f"{name}: log loss, AUC, CPU s" for name in ("fvtf", "CatBoost", "logistic regression")), "gain")
-for log in sys.argv[3:] or sorted({split.name.rpartition("-")[0] for split in SPLITS.iterdir()}):
-    splits = sorted(SPLITS.glob(f"{log}-[0-9]"))
-    means = [np.mean([figures(split, method) for split in splits], 0) for method in (ours, catboost, regression)]
-    row(log, *("{:.5f}, {:.4f}, {:.1f}".format(*each) for each in means), f"{1 - means[0][0] / means[1][0]:.1%}")
+def run(work):
+    heading("log", "log loss", "CatBoost's", "logistic regression's", "AUC", "CatBoost's", "CPU seconds", "CatBoost's")
+    for log in filter(work.wanted, CLICK_LOGS + SIGNALS):
+        splits = [work.split(f"{log}-{seed}") for seed in range(5 if log in CLICK_LOGS else 1)]
+        own = [work.ours(split.name, ours, split, work.scratch) for split in splits]
+        trees, linear = (
+            [work.theirs(f"{split.name} {peer.__name__}", peer, split) for split in splits]
+            for peer in (catboost, regression)
+        )
+        row(
+            log if log in CLICK_LOGS else f"planted: {log}",
+            *(mean_of(results, "log loss", 5) for results in (own, trees, linear)),
+            *(mean_of(results, "AUC") for results in (own, trees)),
+            *(mean_of(results, "CPU", 1) for results in (own, trees)),
+        )

@@ -1,81 +1,130 @@
-"""fvtf's commands beside FuxiCTR, on the random split of ML-1M. Run it with nothing else running.
-
-    python benchmarks/speed.py SPLIT PEERS_PYTHON PEER_SCRIPT [--all]
-
-PEERS_PYTHON is the interpreter of an environment with the peers. PEER_SCRIPT trains FuxiCTR's DCNv2, as
-docs/benchmarks.md describes. `--all` goes on to the benchmarks of epochs and encoders, which need FVTF_DATA.
-"""
+"""The `speed` suite: fvtf's whole commands beside the peers' fitting and scoring alone."""
 
 import compileall
-import json
 import os
-import subprocess
+import shutil
 import sys
 import tempfile
 import timeit
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
-import polars as pl
-from common import auc_of, fvtf, heading, measure, row, split_options
+import numpy as np
+from clicks import catboost
+from common import fvtf, heading, measure, row, split_options
+from measures import of_lists, of_scores
+from sources import read
 
-from fvtf import load
+import fvtf as package
 
-HERE = Path(__file__).parent
 MILLION = 10**6
+RUNS = 3
 
 
-def main(split, peers, script, work):
-    def seconds(*arguments):
-        return median(fvtf(*arguments).seconds for _ in range(5))
+def seconds(*arguments):
+    """The median, which passes over a first run that fills the caches."""
+    return median(fvtf(*arguments).seconds for _ in range(RUNS))
 
-    def called(call):
-        return median(timeit.repeat(call, number=1, repeat=3))
 
-    command = [peers, HERE / "speed_peer.py", script, split, work / "peer.csv", str(MILLION)]
-    lines = subprocess.run(command, check=True, capture_output=True, text=True, cwd=work).stdout.splitlines()
-    peer = {name: value for line in lines if line.startswith("{") for name, value in json.loads(line).items()}
-    training, predicting = peer["train_seconds"], peer["predict_seconds"]
+def training(model, *arguments, runs=RUNS):
+    times = []
+    for _ in range(runs):
+        shutil.rmtree(model, ignore_errors=True)
+        times.append(fvtf("train", *arguments, "--out", model).seconds)
+    return median(times)
 
-    def compare(name, ours, against, theirs):
-        row(name, f"{ours:.2f} s", against, f"{theirs:.2f} s", f"{theirs / ours:.2f}×")
 
-    heading("work", "fvtf", "against", "its time", "ratio")
-    for effort in ("quick", "normal"):  # the median passes over a first run that fills the caches
-        ours = seconds("train", *split_options(split), "--effort", effort, "--out", work / "model")
-        fvtf("predict", work / "model", split / "test.csv", "--out", work / "scores.csv")
-        name = f"`train --effort {effort}`, AUC {auc_of(split, work / 'scores.csv'):.4f}"
-        compare(name, ours, f"FuxiCTR's {peer['epochs']} epochs, AUC {auc_of(split, work / 'peer.csv'):.4f}", training)
+def called(call):
+    return median(timeit.repeat(call, number=1, repeat=RUNS))
 
-    test = pl.read_csv(split / "test.csv")
-    pl.concat([test] * (MILLION // len(test) + 1))[:MILLION].write_csv(work / "million.csv")
-    test[:10].write_csv(work / "ten.csv")
-    out = "--out", work / "out.csv"
-    ours = seconds("predict", work / "model", work / "million.csv", *out)
-    compare("`predict`, a million pairs, file to file", ours, "FuxiCTR's predict, from coded arrays", predicting)
-    ours = called(lambda: load(work / "model").predict(work / "million.csv").write_csv(out[1]))
-    compare("the same in a running Python, with loading the model", ours, "the same", predicting)
-    pairs = len(pl.read_csv(split / "users.csv", infer_schema=False)) * len(
-        pl.read_csv(split / "items.csv", infer_schema=False)
+
+def scored(split, scores):
+    return of_scores(split, read(scores)["score"].cast(float))
+
+
+def trained(split, model, *arguments):
+    """The seconds to train, and the model's accuracy."""
+    time, out = training(model, *arguments), model.with_suffix(".csv")
+    fvtf("predict", model, split / "test.csv", "--out", out)
+    return {"train": time, **scored(split, out)}
+
+
+def on_ratings(split, scratch):
+    model, pairs, ten, out = (scratch / name for name in ("ratings", "pairs.csv", "ten.csv", "out.csv"))
+    test = read(split / "test.csv")
+    test[np.arange(MILLION) % len(test)].write_csv(pairs)
+    test[:10].write_csv(ten)
+    return {
+        "quick": trained(split, model, *split_options(split), "--effort", "quick"),
+        "normal": trained(split, model, *split_options(split)),
+        "predict": seconds("predict", model, pairs, "--out", out),
+        "predict in Python": called(lambda: package.load(model).predict(pairs).write_csv(out)),
+        "lists": seconds("recommend", model, "--all", "--out", out),
+        "lists in Python": called(lambda: package.load(model).recommend_all().write_csv(out)),
+        "ten": seconds("predict", model, ten, "--out", out),
+        "import torch": median(measure(sys.executable, "-c", "import torch").seconds for _ in range(RUNS)),
+    }
+
+
+def beside_fuxictr(work):
+    split, scores = work.split("ml-1m-random-0"), work.scratch / "peer.csv"
+    own = work.ours("ratings", on_ratings, split, work.scratch)
+    peer = work.theirs("fuxictr", lambda: work.run_peer("fuxictr", split, scores) | scored(split, scores))
+    pairs = len(read(split / "users.csv")) * len(read(split / "items.csv"))
+    fitting = peer and (f"FuxiCTR's {peer['epochs']} epochs, AUC {peer['AUC']:.4f}", peer["train"])
+    scoring = peer and ("FuxiCTR's predict, from coded arrays", peer["predict"])
+    ranking = peer and (f"FuxiCTR on all {pairs:,} pairs, at that rate", peer["predict"] * pairs / MILLION)
+    for effort in "quick", "normal":
+        yield f"`train --effort {effort}` on ML-1M, AUC {own[effort]['AUC']:.4f}", own[effort]["train"], fitting
+    yield "`predict`, a million pairs, file to file", own["predict"], scoring
+    yield "the same in a running Python, with loading the model", own["predict in Python"], scoring
+    yield "`recommend --all`, ten for each user", own["lists"], ranking
+    yield "the same in a running Python, with loading the model", own["lists in Python"], ranking
+    yield "`predict`, ten rows", own["ten"], ("`import torch`", own["import torch"])
+
+
+def beside_catboost(work):
+    split = work.split("frappe-0")
+    own = work.ours(
+        "frappe", trained, split, work.scratch / "frappe", split / "train.csv", "--valid", split / "valid.csv"
     )
-    ours = seconds("recommend", work / "model", "--all", *out)
-    compare("`recommend --all`", ours, f"FuxiCTR on {pairs:,} pairs, at that rate", predicting * pairs / MILLION)
-    ours = called(lambda: load(work / "model").recommend_all().write_csv(out[1]))
-    compare("the same in a running Python, with loading the model", ours, "the same", predicting * pairs / MILLION)
-    torch = median(measure(sys.executable, "-c", "import torch").seconds for _ in range(5))
-    compare("`predict`, ten rows", seconds("predict", work / "model", work / "ten.csv", *out), "`import torch`", torch)
-    print(flush=True)
-    subprocess.run([sys.executable, HERE / "serving.py", work / "model"], check=True)
+    peer = work.theirs("catboost", catboost, split)
+    fitting = peer and (f"CatBoost, log loss {peer['log loss']:.4f}", peer["seconds"])
+    yield f"`train` on Frappe, log loss {own['log loss']:.4f}", own["train"], fitting
 
 
-if __name__ == "__main__":
-    split, peers, script = (Path(each).absolute() for each in sys.argv[1:4])
-    compileall.compile_dir(HERE.parent / "src", quiet=1)  # as installing does
-    with tempfile.TemporaryDirectory() as folder:
-        main(split, peers, script, Path(folder))
-    if "--all" in sys.argv:
-        movies = Path(os.environ["FVTF_DATA"], "ml-1m")
-        subprocess.run([sys.executable, HERE / "epochs.py", movies, peers], check=True)
-        subprocess.run(
-            [sys.executable, HERE / "encoders.py", movies / "posters", movies / "plots.csv", "plot"], check=True
-        )
+def on_sequences(split, scratch):
+    model, out = scratch / "sequences", scratch / "out.csv"
+    times = {"train": training(model, split / "train.csv"), "lists": seconds("recommend", model, "--all", "--out", out)}
+    return times | of_lists(split, read(out))
+
+
+def beside_rectools(work):
+    split, lists = work.split("ml-1m-next"), work.scratch / "peer.csv"
+    own = work.ours("sequences", on_sequences, split, work.scratch)
+    peer = work.theirs("rectools", lambda: work.run_peer("rectools", split, lists) | of_lists(split, read(lists)))
+    epoch = peer and (f"one epoch of RecTools' SASRec, recall@10 {peer['recall@10']:.4f}", peer["train"])
+    yield f"`train` on ML-1M's sequences, recall@10 {own['recall@10']:.4f}", own["train"], epoch
+    yield "`recommend --all` on that model", own["lists"], peer and ("SASRec's top ten for all", peer["lists"])
+
+
+def uncached(split, scratch):
+    """Every picture and text is encoded, and every kernel compiled. The encoders' weights stay downloaded."""
+    with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, FVTF_CACHE=empty, NUMBA_CACHE_DIR=empty):
+        return training(scratch / "first", *split_options(split), runs=1)
+
+
+def first_train(work):
+    time = work.ours("first", uncached, work.split("ml-1m-random-0"), work.scratch)
+    yield "the first `train` on ML-1M, with nothing cached", time, None
+
+
+def run(work):
+    compileall.compile_dir(Path(package.__file__).parent, quiet=1)  # as installing does
+    heading("work", "fvtf", "against", "its time", "ratio")
+    for comparison in beside_fuxictr, beside_catboost, beside_rectools, first_train:
+        if work.wanted(comparison.__name__):
+            for name, time, peer in comparison(work):
+                against = (peer[0], f"{peer[1]:.2f} s", f"{peer[1] / time:.1f}×") if peer else ("", "", "")
+                row(name, f"{time:.2f} s", *against)

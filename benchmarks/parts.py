@@ -1,28 +1,17 @@
-"""The default model's accuracy: on test rows beside LightGBM, and on validation rows without each of its parts.
+"""The `parts` suite, which reaches into the default model: LightGBM on its summaries, and what each part adds."""
 
-    python benchmarks/accuracy.py SPLITS WORK [test] [ablation]
-
-SPLITS has folders such as ml-1m-random-0, as docs/benchmarks.md describes them. Results are kept in WORK, so a
-run goes on where it stopped.
-"""
-
-import json
-import logging
-import sys
 from dataclasses import replace
-from functools import cache, partial
-from pathlib import Path
 from unittest.mock import patch
 
 import lightgbm
 import numpy as np
-import polars as pl
-from sklearn.metrics import log_loss, roc_auc_score
+from common import heading, row
+from measures import of_scores
+from ratings import BOOKS, COLD, RANDOM, SPLITS, TIME, dataset
+from sklearn.metrics import roc_auc_score
 
-import fvtf
 from fvtf.config import Config
 from fvtf.data.splits import split
-from fvtf.evaluation.metrics import calibration_error
 from fvtf.io.reading import read_events
 from fvtf.models.shape import LOGIT
 from fvtf.pipeline.learning.fitting import fit_scorer
@@ -32,71 +21,27 @@ from fvtf.rankers.factorisation.side_information import SideInformation
 from fvtf.rankers.head import Head, examples_of
 from fvtf.training import loop
 
-SPLITS, WORK = map(Path, sys.argv[1:3])
-RANDOM, TIME, BOOKS, COLD_BOOKS = "ml-1m-random-0", "ml-1m-time-0", "book-crossing-random-0", "book-crossing-cold-0"
-COLD = [f"ml-1m-cold-{seed}" for seed in range(3)]
 HISTORY = features.RATES, features.TIME, features.REPEATS, features.CONTENT, features.VALUES
 
 
-def kept(name, compute):
-    path = WORK / f"{name}.json"
-    if not path.exists():
-        path.write_text(json.dumps(compute()))
-    return json.loads(path.read_text())
-
-
-@cache
-def dataset(name, variant=None):
-    folder, random = SPLITS / name, np.random.default_rng(0)
-    items = pl.read_csv(folder / "items.csv", infer_schema=False)
-    content = {"images": folder / "images"}
-    if variant == "no pictures":
-        content = {}
-    elif variant == "random vectors":
-        content = {"vectors": {"noise": items.select("item", vector=random.normal(size=(len(items), 512)))}}
-    elif variant == "noise columns":
-        items = items.with_columns(**{f"number{n}": random.normal(size=len(items)) for n in range(5)})
-        items = items.with_columns(
-            **{f"kind{n}": np.char.add("v", random.integers(4**n, size=len(items)).astype(str)) for n in range(1, 6)}
-        )
-    return fvtf.Dataset(
-        folder / "train.csv", valid=folder / "valid.csv", items=items, users=folder / "users.csv", **content
-    )
-
-
-def measures(name, scores):
-    labels = pl.read_csv(SPLITS / name / "answers.csv", infer_schema=False)["label"].cast(int).to_numpy()
-    return [roc_auc_score(labels, scores), log_loss(labels, scores), calibration_error(labels, scores)]
-
-
-def fitted(name, variant=None, **settings):
+def fitted(folder):
     """The default model without retrieval, which only lists need, and its network's training and validation rows."""
-    data = dataset(name, variant)
+    data = dataset(folder)
     with patch.object(Head, "fit", autospec=True, side_effect=Head.fit) as fit:
-        scorer, _ = fit_scorer(data, split(data, None, 0), Config.parse(settings))
+        scorer, _ = fit_scorer(data, split(data, None, 0), Config())
     _, train, valid, *_ = fit.call_args.args
     return scorer, train, valid
 
 
-def test_instances(name, data):
-    """In the time split, each also sees the test events before it."""
-    events = read_events(SPLITS / name / "answers.csv", data.schema, labelled=True)
-    return data.instances(events, events if name == TIME else None)
-
-
-def ours(name, **settings):
-    scorer, _, _ = fitted(name, **settings)
-    return measures(name, scorer.probabilities(test_instances(name, scorer.data)))
-
-
-def boosted(name):
+def boosted(folder):
     """LightGBM on our summaries of the history, the content's leading components, the fields and target encodings.
 
     It gets no product of a user's factors with an item's: those are the model that it is compared with.
     """
-    scorer, train, valid = fitted(name)
+    scorer, train, valid = fitted(folder)
     data, factorisation = scorer.data, scorer.ranker.factorisation
-    test = test_instances(name, data)
+    events = read_events(folder / "answers.csv", data.schema, labelled=True)
+    test = data.instances(events, events if folder.name == TIME else None)
     test = examples_of(data, test, 0, factorisation.features(data, test))
     summaries = [feature.group in HISTORY for feature in factorisation.declared]
     random, rate, tables = np.random.default_rng(0), train.rows.label.mean(), {}
@@ -131,7 +76,7 @@ def boosted(name):
     # Training rows are encoded out of fold. For a cold split the folds are of items, as the test is.
     fold = (
         random.integers(10, size=len(data.items))[train.rows.item]
-        if "cold" in name
+        if "cold" in folder.name
         else random.integers(10, size=len(train))
     )
     parts = [encodings(train.rows.take(fold == n), train.rows.take(fold != n)) for n in range(10)]
@@ -151,31 +96,12 @@ def boosted(name):
         valid_sets=[lightgbm.Dataset(inputs(valid, encodings(valid.rows, train.rows)), valid.rows.label)],
         callbacks=[lightgbm.early_stopping(25, verbose=False)],
     )
-    return measures(name, booster.predict(inputs(test, encodings(test.rows, train.rows))))
+    return of_scores(folder, booster.predict(inputs(test, encodings(test.rows, train.rows))))
 
 
-def test_table():
-    print("| split | settings | AUC | log loss | calibration error | LightGBM's AUC |\n|---|---|---|---|---|---|")
-    rows = [([name], {}) for name in (RANDOM, TIME, BOOKS, COLD_BOOKS)]
-    rows += [(COLD, {}), *(([RANDOM], {"effort": effort}) for effort in ("quick", "best"))]
-    rows += [
-        ([name], {"variant": v})
-        for name in (RANDOM, COLD[0])
-        for v in ("no pictures", "random vectors", "noise columns")
-    ]
-    rows += [(COLD[:1], {}), (COLD, {"image_encoder": "siglip2"})]
-    for names, settings in rows:
-        label = " ".join(settings.values()) or "default"
-        figures = np.mean([kept(f"{name} {label}", partial(ours, name, **settings)) for name in names], axis=0)
-        peer = "" if settings else f"{np.mean([kept(f'{n} lightgbm', partial(boosted, n))[0] for n in names]):.4f}"
-        print(
-            f"| {', '.join(names)} | {label} | {' | '.join(f'{each:.4f}' for each in figures)} | {peer} |", flush=True
-        )
-
-
-def without_features(name):
+def without_features(folder):
     """Validation AUC with all features, and with the network trained again without each group."""
-    scorer, train, valid = fitted(name)
+    scorer, train, valid = fitted(folder)
     groups = [feature.group for feature in scorer.ranker.factorisation.declared]
     results = {"the network: the factorisation's logit alone": valid.features[:, LOGIT]}
     for part in ("nothing", *(group for group in dict.fromkeys(groups) if group != features.BASELINE)):
@@ -203,25 +129,23 @@ PATCHES = {
 }
 
 
-def refitted(name, part):
+def refitted(folder, part):
     with patch.object(*PATCHES[part]):
-        scorer, _, valid = fitted(name)
+        scorer, _, valid = fitted(folder)
     return roc_auc_score(valid.rows.label, scorer.ranker.head.logits(valid))
 
 
-def ablation_table():
-    names, columns = [RANDOM, TIME, COLD[0], BOOKS], []
-    for name in names:
-        column = kept(f"{name} features", partial(without_features, name))
-        columns.append(column | {part: kept(f"{name} {part}", partial(refitted, name, part)) for part in PATCHES})
-    print(f"\n| without | {' | '.join(names)} |\n|---|{'---|' * len(names)}")
-    for part in columns[0]:
-        cells = (f"{c[part]:.4f}" if part == "nothing" else f"{c[part] - c['nothing']:+.4f}" for c in columns)
-        print(f"| {part} | {' | '.join(cells)} |")
+def run(work):
+    heading("split", "LightGBM's AUC")
+    for label, names in SPLITS.items():
+        if work.wanted(*names) and all(peer := [work.theirs(name, boosted, work.split(name)) for name in names]):
+            row(label, f"{np.mean([each['AUC'] for each in peer]):.4f}")
 
-
-if __name__ == "__main__":
-    logging.getLogger("fvtf").setLevel("WARNING")
-    WORK.mkdir(parents=True, exist_ok=True)
-    for table in sys.argv[3:] or ("test", "ablation"):
-        {"test": test_table, "ablation": ablation_table}[table]()
+    columns = {}
+    for name in filter(work.wanted, (RANDOM, TIME, COLD[0], BOOKS)):
+        columns[name] = work.ours(name, without_features, work.split(name))
+        columns[name] |= {part: work.ours(f"{name} {part}", refitted, work.split(name), part) for part in PATCHES}
+    heading("without", *columns)
+    row("nothing (the AUC itself)", *(f"{column['nothing']:.4f}" for column in columns.values()))
+    for part in dict.fromkeys(part for column in columns.values() for part in column if part != "nothing"):
+        row(part, *(f"{each[part] - each['nothing']:+.4f}" if part in each else "" for each in columns.values()))

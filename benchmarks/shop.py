@@ -1,11 +1,5 @@
-"""Bought together and audiences on Online Retail's later orders, and search by words on the demo shop.
+"""The `shop` suite: bought together and audiences on Online Retail's later orders, and search on the demo shop."""
 
-    python benchmarks/shop_lists.py [--retail LINES [--cut 2011-11-10]] [--words]
-
-LINES is the order lines as exported. The model is trained, with no options but the roles, on the lines before the cut.
-"""
-
-import argparse
 import itertools
 import tempfile
 from datetime import datetime, timedelta
@@ -13,20 +7,21 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from common import heading, row
+from splits import order_lines
 
 import fvtf
 from fvtf.shop import write_shop
 from fvtf.shop.drawing import COLOURS, SHAPES
 
 AUDIENCE = 50
+CUT = datetime(2011, 11, 10)
 
 
-def retail(path, cut):
-    """The customers' purchases before the cut and after it, and a model of the former with the items' names."""
-    names = {"InvoiceNo": "order", "CustomerID": "user", "StockCode": "item", "Description": "title"}
-    lines = (
-        pl.read_csv(path, infer_schema=False).rename(names).with_columns(time=pl.col("InvoiceDate").str.to_datetime())
-    )
+def retail(data, cut):
+    """The customers' purchases before the cut and after it, and the former as a data set with the items' names."""
+    lines = order_lines(data).rename({"InvoiceNo": "order", "Description": "title"})
+    lines = lines.with_columns(pl.col("time").str.to_datetime())
     lines = lines.filter(pl.col("Quantity").cast(int) > 0, pl.col("user").is_not_null())
     lines = lines.unique(["order", "item"], keep="first", maintain_order=True)
     earlier, later = lines.filter(pl.col("time") < cut), lines.filter(pl.col("time") >= cut)
@@ -79,7 +74,7 @@ def audiences(model, earlier, later, most=500):
         yield name, (hits / [len(users) for users in buyers.values()]).mean(), hits.mean() / AUDIENCE
 
 
-def words(seed=0):
+def words(seed):
     """The share of the top five that has the colour and the shape. Where fewer have them, the list is as short."""
     with tempfile.TemporaryDirectory() as name:
         shop = write_shop(folder := Path(name), seed=seed)
@@ -95,27 +90,22 @@ def words(seed=0):
     return [(name, np.mean(marks)) for name, marks in hits.items()]
 
 
+def on_retail(data):
+    earlier, later, dataset = retail(data, CUT)
+    model = fvtf.train(dataset)
+    return list(together(model, earlier, later)), list(audiences(model, earlier, later))
+
+
 def show(header, rows):
-    print(f"\n| {' | '.join(header)} |\n" + "|---" * len(header) + "|")
+    heading(*header)
     for name, *figures in rows:
-        print(f"| {name} | {' | '.join(f'{figure:.4f}' for figure in figures)} |")
+        row(name, *(f"{figure:.4f}" for figure in figures))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--retail", metavar="LINES")
-    parser.add_argument("--cut", type=datetime.fromisoformat, default="2011-11-10")
-    parser.add_argument("--words", action="store_true")
-    parser.add_argument("--seed", type=int, default=0, help="of the demo shop")
-    options = parser.parse_args()
-    if options.retail:
-        earlier, later, data = retail(options.retail, options.cut)
-        model = fvtf.train(data)
-        show(["list", "recall@10", "precision@10"], together(model, earlier, later))
-        show(["audience", f"recall@{AUDIENCE}", f"precision@{AUDIENCE}"], audiences(model, earlier, later))
-    if options.words:
-        show(["search", "share that matches"], words(options.seed))
-
-
-if __name__ == "__main__":
-    main()
+def run(work):
+    if work.wanted("online-retail"):
+        lists, users = work.ours("online-retail", on_retail, work.data)
+        show(["list", "recall@10", "precision@10"], lists)
+        show(["audience", f"recall@{AUDIENCE}", f"precision@{AUDIENCE}"], users)
+    if work.wanted("search"):
+        show(["search", "share that matches"], work.ours("search", words, seed=1))  # the demo itself has seed 0
