@@ -4,6 +4,7 @@
 
 Both sides are timed from files or strings to vectors, after loading and a warm-up, three times by turns.
 Ours starts from an empty cache and its time includes hashing, thumbnails and writing the cache.
+The peer of a default encoder has the whole input, as its weights were published: 224 px, or 128 tokens.
 Needs sentence-transformers.
 """
 
@@ -25,6 +26,7 @@ from torch.utils.data import DataLoader
 from torchvision import transforms
 
 from fvtf.encoders import DEFAULT_TEXT_ENCODER, PICTURE_ENCODERS, encode_pictures, encode_texts
+from fvtf.encoders.names import MINILM
 from fvtf.encoders.weights import OPEN_CLIP, Files
 from fvtf.hardware import fast_dtype
 
@@ -37,7 +39,7 @@ def plain_timm(name):
     else:
         model = timm.create_model(f"hf-hub:{spec.source}", pretrained=True, num_classes=0).eval()
     config = model.pretrained_cfg
-    size = spec.size or config["input_size"][-1]
+    size = config["input_size"][-1] if spec.open_clip else spec.size or config["input_size"][-1]
     prepare = transforms.Compose(
         [
             transforms.Resize((size, size), transforms.InterpolationMode(config["interpolation"])),
@@ -100,7 +102,7 @@ def main():
     )
     for name in options.encoders:
         compare(name, encode_pictures, plain_timm(name), paths, clock)
-    peer = SentenceTransformer(DEFAULT_TEXT_ENCODER, device="cpu")
+    peer = SentenceTransformer(MINILM.source, device="cpu")
     compare(DEFAULT_TEXT_ENCODER, encode_texts, peer.encode, texts, clock)
 
 

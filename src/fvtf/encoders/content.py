@@ -60,6 +60,13 @@ def verified(content: Content, number: int, table: pl.DataFrame, stored: np.ndar
     )
 
 
+def same_vectors(one: Modality, other: Modality) -> bool:
+    """Whether the raw vectors of one can stand among the other's. The same weights may be run at several sizes."""
+    if one.fingerprint and other.fingerprint:
+        return one.name == other.name and _spec(one).identity() == _spec(other).identity()
+    return (one.name, one.encoder) == (other.name, other.encoder)
+
+
 def _spec(modality: Modality) -> Spec:
     name = str(modality.encoder)
     kind: Kind = "image" if modality.kind == "image" else "text"

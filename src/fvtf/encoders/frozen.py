@@ -6,7 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from fvtf import process
+from fvtf.encoders.names import Spec
 from fvtf.encoders.weights import Files
+from fvtf.hardware import fast_dtype
+
+TINY = 1e-12
 
 
 def from_transformers(files: Files) -> tuple[Any, bool]:
@@ -39,15 +43,50 @@ class PackedLinear(nn.Module):
         return torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, "none", [], "")
 
 
-def freeze(model: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
-    """Ready a model for inference, in place."""
+class Int8Linear(nn.Module):
+    """A linear layer that multiplies whole numbers, which takes half the time of float32 on AVX2.
+
+    Each token is rounded to 8 bits within its own range, so nothing depends on the rest of its batch. The weights have
+    7 bits, as AVX2 adds two products in 16. PyTorch's public quantised layers are deprecated.
+    """
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.steps = layer.weight.abs().amax(1).clamp(min=TINY) / 63
+        whole = (layer.weight / self.steps[:, None]).round_()
+        self.packed = torch.ops.onednn.qlinear_prepack(whole.to(torch.int8), None)
+        self.sums, self.zeros = whole.sum(1) * self.steps, torch.zeros(len(whole), dtype=torch.int64)
+        self.bias = torch.zeros(len(whole)) if layer.bias is None else layer.bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        low = inputs.amin(-1, keepdim=True)
+        step = (inputs.amax(-1, keepdim=True) - low).clamp(min=TINY) / 255
+        whole = (inputs - (low - step / 2)).div_(step).to(torch.uint8)
+        products = torch.ops.onednn.qlinear_pointwise(
+            whole, 1.0, 0, self.packed, self.steps, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return products.mul_(step).addcmul_(low, self.sums).add_(self.bias)
+
+
+def freeze(model: nn.Module, device: torch.device, precision: torch.dtype) -> torch.dtype:
+    """Ready a model for inference, in place. Gives the type of its inputs."""
+    dtype, linear = (torch.float32, Int8Linear) if precision == torch.int8 else (precision, PackedLinear)
     model.eval().requires_grad_(False).to(device, dtype)
-    if (
-        device.type == "cpu"
-        and torch.backends.mkldnn.is_available()
-        and "AVX" in torch.backends.cpu.get_cpu_capability()
-    ):
+    if _has_onednn(device):
         for parent in list(model.modules()):
             for name, child in list(parent.named_children()):
                 if type(child) is nn.Linear:
-                    setattr(parent, name, PackedLinear(child))
+                    setattr(parent, name, linear(child))
+    return dtype
+
+
+def fast_precision(spec: Spec, device: torch.device) -> torch.dtype:
+    return torch.int8 if spec.int8 and _has_onednn(device) else fast_dtype(device)
+
+
+def _has_onednn(device: torch.device) -> bool:
+    return (
+        device.type == "cpu"
+        and torch.backends.mkldnn.is_available()
+        and "AVX" in torch.backends.cpu.get_cpu_capability()
+    )

@@ -14,7 +14,8 @@ class Spec(NamedTuple):
 
     source: str  # a hub repository or an absolute folder
     kind: Kind = "image"
-    size: int | None = None  # of its input, where that is not its own
+    size: int | None = None  # of its input, in pixels a side or in tokens, where that is not its own
+    int8: bool = False  # whether its vectors have been found to bear 8-bit products
     open_clip: str | None = None  # the timm architecture, for weights in OpenCLIP's layout
     revision: str | None = None  # the repository's commit
     fingerprint: str | None = None  # a hash of the files that decide its vectors
@@ -25,12 +26,18 @@ class Spec(NamedTuple):
 
     def identity(self) -> str:
         """Its name in the cache, which is the same wherever its files lie."""
-        return repr((self.kind, self.fingerprint, self.size, self.open_clip))
+        return repr((self.kind, self.fingerprint, self.size, self.open_clip)) + " int8" * self.int8
 
 
-DEFAULT_TEXT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+CLIP = Spec("timm/vit_base_patch32_clip_224.openai", open_clip="vit_base_patch32_clip_quickgelu_224.openai")
+MINILM = Spec("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "text")
+
+# Models save these names, so what one stands for must never change.
+DEFAULT_PICTURE_ENCODER, DEFAULT_TEXT_ENCODER = "clip", "minilm"
+TEXT_ENCODERS = {"minilm": MINILM, "minilm-64": MINILM._replace(size=64, int8=True)}
 PICTURE_ENCODERS = {
-    "clip": Spec("timm/vit_base_patch32_clip_224.openai", open_clip="vit_base_patch32_clip_quickgelu_224.openai"),
+    "clip": CLIP,
+    "clip-160": CLIP._replace(size=160, int8=True),
     "efficientnet-b0": Spec("timm/efficientnet_b0.ra_in1k"),
     "efficientnet-b0-64": Spec("timm/efficientnet_b0.ra_in1k", size=64),
     "siglip2": Spec("google/siglip2-base-patch16-224"),
@@ -39,8 +46,9 @@ PICTURE_ENCODERS = {
 
 
 def resolve(name: str, kind: Kind) -> Spec:
-    if kind == "image" and name in PICTURE_ENCODERS:
-        return PICTURE_ENCODERS[name]
+    named = PICTURE_ENCODERS if kind == "image" else TEXT_ENCODERS
+    if name in named:
+        return named[name]
     folder = Path(name).expanduser()
     if (folder / "config.json").is_file():
         return Spec(str(folder.resolve()), kind)
@@ -48,9 +56,9 @@ def resolve(name: str, kind: Kind) -> Spec:
         return Spec(name, kind)
     if kind == "image" and re.fullmatch(r"\w+\.[\w-]+", name):
         return Spec(f"timm/{name}")
-    choices = f"{', '.join(PICTURE_ENCODERS)}, a timm name such as resnet18.a1_in1k, " if kind == "image" else ""
+    choices = ", ".join(named) + ", a timm name such as resnet18.a1_in1k" * (kind == "image")
     raise ConfigError(
-        f"There is no {kind} encoder {name!r}. Give --{kind}-encoder {choices}a Hugging Face name (owner/model) "
+        f"There is no {kind} encoder {name!r}. Give --{kind}-encoder {choices}, a Hugging Face name (owner/model) "
         "or a folder that holds a model and its config.json."
     )
 

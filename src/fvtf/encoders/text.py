@@ -9,10 +9,10 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from fvtf.encoders.frozen import freeze, from_transformers
+from fvtf.encoders.frozen import fast_precision, freeze, from_transformers
 from fvtf.encoders.names import Spec
 from fvtf.encoders.weights import Files, loading
-from fvtf.hardware import choose_device, fast_dtype
+from fvtf.hardware import choose_device
 
 MAX_TOKENS = 512
 CHARACTERS_PER_TOKEN = 64  # a generous bound, so that a huge cell is not tokenised to its end
@@ -32,12 +32,15 @@ class TextNetwork:
         self._pool = POOLINGS[_pooling(files, folders["Pooling"]) if "Pooling" in folders else "mean"]
         self._normalise, self._lower = "Normalize" in folders, own.get("do_lower_case", False)
         stated = own.get("max_seq_length") or files.read("tokenizer_config.json").get("model_max_length")
-        self.limit = int(min(stated or MAX_TOKENS, config.get("max_position_embeddings", MAX_TOKENS), MAX_TOKENS))
+        limits = files.spec.size, stated, config.get("max_position_embeddings"), MAX_TOKENS
+        self.limit = int(min(filter(None, limits)))
         self._tokenizer = Tokenizer.from_file(str(files.folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(self.limit)
         self._model, _ = from_transformers(files)
-        freeze(self._model, device, fast_dtype(device))
+        precision = fast_precision(files.spec, device)
+        freeze(self._model, device, precision)
+        self._pads = precision != torch.int8  # padding moves a sum's last digits, and rounding to 8 bits magnifies that
         self._device = device
         self._budget = 16384 if device.type == "cuda" else 1024  # tokens in a batch
 
@@ -49,12 +52,15 @@ class TextNetwork:
             [text[:most].lower() if self._lower else text[:most] for text in texts]
         )
         tokens = [torch.tensor(encoding.ids or [0]) for encoding in encodings]
-        order = np.argsort([-len(row) for row in tokens], kind="stable")  # like lengths together: little padding
+        lengths = np.array([len(row) for row in tokens])
+        order = np.argsort(-lengths, kind="stable")  # like lengths together: little padding
         parts, start = [], 0
         while start < len(order):
-            count = max(1, self._budget // len(tokens[order[start]]))
-            parts.append(self._encode([tokens[row] for row in order[start : start + count]]))
-            start += count
+            longest = lengths[order[start]]
+            rows = order[start : start + max(1, self._budget // longest)]
+            rows = rows if self._pads else rows[lengths[rows] == longest]
+            parts.append(self._encode([tokens[row] for row in rows]))
+            start += len(rows)
         cut = [bool(encoding.overflowing) or len(text) > most for encoding, text in zip(encodings, texts, strict=True)]
         return torch.cat(parts).cpu().numpy()[np.argsort(order)], cut
 

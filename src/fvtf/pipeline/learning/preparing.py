@@ -22,7 +22,6 @@ from fvtf.pipeline.writes.merging import Reading
 from fvtf.rankers import Needs, ranker_class
 
 NEARLY_UNIQUE = 0.9  # values for each row, from which a column would only be a second id
-DEFAULT_PICTURE_ENCODER = "clip"
 
 
 def feature_store(
@@ -67,7 +66,7 @@ def feature_store(
 
 def encoders_of(config: Config, needs: Needs) -> dict[str, str | None]:
     """For each kind of content that is used. Retrieval takes pictures and vectors, whether or not the ranker does."""
-    pictures = config.image_encoder or needs.image_encoder or DEFAULT_PICTURE_ENCODER
+    pictures = config.image_encoder or needs.image_encoder or encoders.DEFAULT_PICTURE_ENCODER
     wanted = {"image": encoders.check_encoder(pictures, "image"), "vector": None}
     if "text" in needs.reads:
         wanted["text"] = encoders.check_encoder(config.text_encoder or encoders.DEFAULT_TEXT_ENCODER, "text")

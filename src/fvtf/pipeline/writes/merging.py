@@ -9,7 +9,7 @@ from fvtf.data.content import DIGEST, ENCODED, THUMBNAIL, Modality
 from fvtf.data.feature_store import FeatureStore
 from fvtf.data.ids import as_text
 from fvtf.data.schema import ITEM, ROLES, SHUFFLED, SIDES, Entity, Schema, added_column
-from fvtf.encoders.content import encoded
+from fvtf.encoders.content import encoded, same_vectors
 from fvtf.errors import FolderError
 from fvtf.storage.ledger import BASE, LISTED, NOT_RECORDED, Edits, Ledger
 
@@ -100,7 +100,7 @@ def translated(table: pl.DataFrame, side: Entity, old: Reading, new: Reading, de
 
     for modality in new.modalities[side]:
         name, vector = modality.name, ENCODED + modality.name
-        if vector in table and any(_same_vectors(modality, each) for each in old.modalities[side]):
+        if vector in table and any(same_vectors(modality, each) for each in old.modalities[side]):
             continue
         if modality.kind == "text" and name in table:
             table = encoded(table.drop(vector, strict=False), side, [modality], device)
@@ -110,11 +110,3 @@ def translated(table: pl.DataFrame, side: Entity, old: Reading, new: Reading, de
             table = table.with_columns(encoded(pictures, side, [modality], device)[vector])
     wanted = [ENCODED + modality.name for modality in new.modalities[side]]
     return table.select(cells for cells in table if cells.name in wanted or not cells.name.startswith(ENCODED))
-
-
-def _same_vectors(one: Modality, other: Modality) -> bool:
-    if one.name != other.name:
-        return False
-    return (
-        one.fingerprint == other.fingerprint if one.fingerprint and other.fingerprint else one.encoder == other.encoder
-    )
