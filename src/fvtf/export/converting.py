@@ -1,51 +1,26 @@
 """A model to an ONNX file, and the check that the file scores as the model does."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import torch
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
 from fvtf.data.schema import ITEM, USER
 from fvtf.errors import ConfigError
-from fvtf.export.graph import Graph
+from fvtf.export.graph import trace
 from fvtf.export.onnx_scores import Exported
+from fvtf.export.writing import Unexportable, write
 from fvtf.pipeline.model import Model
 
-OPSET = 18
-TRACED = 7  # rows
 CHECKED, TOLERANCE = 256, 1e-4  # rows of each kind, and the largest difference of a score
 ADVICE = "A network must use operations that ONNX has, score each row by itself, and not branch on a tensor's values."
 
 
 def convert(model: Model, path: Path) -> None:
-    """Tables that are too large for one file go to a second one beside it."""
-    inputs = {name: torch.zeros(TRACED, dtype=torch.int64) for name in (USER, ITEM)}
-    if slots := sum(field.slots for field in model.data.vocabulary.of("context")):
-        inputs["context_codes"] = torch.zeros(TRACED, slots, dtype=torch.int64)
-        inputs["context_weights"] = torch.zeros(TRACED, slots)
-    if model.data.schema.time and model.ranker.needs(model.config).time:
-        inputs["time"] = torch.zeros(TRACED, dtype=torch.float64)
-    graph, rows = Graph(model).eval(), torch.export.Dim("rows")
     try:
-        with warnings.catch_warnings(action="ignore"):  # they are about the exporter's own workings
-            program = torch.onnx.export(
-                graph,
-                kwargs=inputs,
-                output_names=["score"],
-                dynamic_shapes={name: {0: rows} for name in inputs},
-                opset_version=OPSET,
-                optimize=False,  # ONNX Runtime does that as it loads
-                verbose=False,
-            )
-    except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise ConfigError(f"The model {model.config.model!r} cannot be exported: {cause} {ADVICE}") from error
-    assert program
-    ClearMetadataAndDocStringPass()(program.model)  # stack traces, with this computer's paths
-    program.save(path)
+        write(*trace(model), path)
+    except Unexportable as error:
+        raise ConfigError(f"The model {model.config.model!r} cannot be exported: {error} {ADVICE}") from error
 
 
 def check(model: Model, folder: Path) -> float:

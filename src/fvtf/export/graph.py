@@ -1,43 +1,37 @@
-"""A model as one module, from row numbers to calibrated scores, with its tables inside."""
+"""A model as a traced array, from row numbers to calibrated scores, with its tables inside."""
+
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from fvtf.nn.fields import Fields
-from fvtf.nn.lookup import DenseTable
-from fvtf.pipeline.calibration import EPSILON, MIN_SLOPE
+from fvtf.data.events import SECOND
+from fvtf.data.fields import Coded
+from fvtf.data.schema import ITEM, USER
+from fvtf.pipeline.calibration import calibrated
 from fvtf.pipeline.model import Model
+from fvtf.rankers.base import TracedRows
+from fvtf.tracing import INPUT, Traced, constant
 
 
-class Graph(nn.Module):
-    """`Model.probabilities` for rows that come after their users' last events."""
+def trace(model: Model) -> tuple[list[Traced], Traced]:
+    """The inputs and the result of `Model.probabilities`, for rows that come after their users' last events."""
+    data, inputs = model.data, []
 
-    def __init__(self, model: Model) -> None:
-        super().__init__()
-        data = model.data
-        self.ranker = model.ranker.module(data)
-        base, of_user, of_item = model.calibration.lines.astype(np.float32).reshape(3, -1)
-        self.user_line = DenseTable(base + of_user * (data.users.trained[:, None] == 0))
-        self.item_line = DenseTable(of_item * (data.items.trained[:, None] == 0))
-        self.goal_codes = data.goal_codes[1:].tolist() if data.schema.goals else []
+    def declare(name: str, dtype: type, *shape: int) -> Any:
+        inputs.append(Traced(np.zeros((1, *shape), dtype), INPUT, name=name))
+        return inputs[-1]
 
-    def forward(
-        self,
-        user: Tensor,
-        item: Tensor,
-        context_codes: Tensor | None = None,
-        context_weights: Tensor | None = None,
-        time: Tensor | None = None,
-    ) -> Tensor:
-        user, item = user.clamp(min=0), item.clamp(min=0)  # ONNX would count a negative row from the end
-        size = user.shape[0]
-        time = torch.full((size,), -torch.inf, dtype=torch.float64) if time is None else time
-        if context_codes is None or context_weights is None:
-            context_codes, context_weights = torch.zeros(size, 0).long(), torch.zeros(size, 0)
-        logits = self.ranker(user, item, Fields(context_codes, context_weights), time)
-        line, *others = (self.user_line(user) + self.item_line(item)).split(2, 1)
-        for code, other in zip(self.goal_codes, others, strict=True):
-            line = torch.where(context_codes[:, -1:] == code, other, line)
-        slope, offset = line.unbind(1)
-        return (slope.clamp(min=MIN_SLOPE) * logits + offset).sigmoid().clamp(EPSILON, 1 - EPSILON)
+    user, item = (declare(side, np.int64).clip(min=0) for side in (USER, ITEM))  # ONNX would count -1 from the end
+    if slots := sum(field.slots for field in data.vocabulary.of("context")):
+        context = Coded(declare("context_codes", np.int64, slots), declare("context_weights", np.float32, slots))
+    else:
+        context = Coded(nothing := user[:, None][:, :0], nothing.astype(np.float32))
+    seconds = now = constant(data.now_of(data.history.whole(len(data.users))) / SECOND)[user]
+    if data.schema.time and model.ranker.needs(model.config).time:
+        seconds = np.maximum(declare("time", np.float64), now)
+    logits = model.ranker.traced(data, TracedRows(user, item, context, seconds, (seconds - now).astype(np.float32)))
+
+    goal = (context.codes[:, -1:] == data.goal_codes).argmax(1) if data.schema.goals else np.zeros_like(user)
+    new_user, new_item = constant(data.users.trained == 0)[user], constant(data.items.trained == 0)[item]
+    scores: Any = calibrated(logits, constant(model.calibration.lines)[:, goal], new_user, new_item)
+    return inputs, scores

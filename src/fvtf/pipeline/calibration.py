@@ -34,9 +34,7 @@ class Calibration(Strict):
         return np.array([(each.slope, each.offset) for each in (self, *self.others)]).transpose(2, 0, 1)
 
     def __call__(self, data: FeatureStore, rows: Events, logits: np.ndarray) -> np.ndarray:
-        (new_user, new_item), (base, user, item) = data.novelty(rows), self.lines[:, data.goal_of(rows)]
-        slope, offset = (base + user * new_user[:, None] + item * new_item[:, None]).T
-        return sigmoid(np.maximum(slope, MIN_SLOPE) * logits + offset).clip(EPSILON, 1 - EPSILON).astype(np.float32)
+        return calibrated(logits, self.lines[:, data.goal_of(rows)], *data.novelty(rows))
 
     @classmethod
     def fit(cls, data: FeatureStore, rows: Events, logits: np.ndarray) -> Self:
@@ -60,6 +58,13 @@ class Calibration(Strict):
             shift = _latest_shift(np.log(scores[own] / (1 - scores[own]), dtype=np.float64), labels, weights, counts)
             lines.append(line.model_copy(update={"offset": (line.offset[0] + shift, *line.offset[1:])}))
         return lines[0].model_copy(update={"others": tuple(lines[1:])})
+
+
+def calibrated(logits: np.ndarray, lines: np.ndarray, new_user: np.ndarray, new_item: np.ndarray) -> np.ndarray:
+    """`lines` are [3, rows, 2]: those of each row's goal."""
+    base, user, item = lines
+    slope, offset = (base + user * new_user[:, None] + item * new_item[:, None]).T
+    return sigmoid(np.maximum(slope, MIN_SLOPE) * logits + offset).clip(EPSILON, 1 - EPSILON).astype(np.float32)
 
 
 def _each_goal(data: FeatureStore, rows: Events) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:

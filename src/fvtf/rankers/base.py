@@ -2,20 +2,19 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fvtf.config import Config, Recipe
-from fvtf.data.entities import EntityArrays
+from fvtf.data.entities import Entities, EntityArrays
 from fvtf.data.events import Events
 from fvtf.data.examples import Instances
 from fvtf.data.feature_store import FeatureStore
+from fvtf.data.fields import Coded
 from fvtf.data.schema import Entity
 from fvtf.data.state import State
-
-if TYPE_CHECKING:
-    from torch import nn
+from fvtf.tracing import constant
 
 
 class Needs(NamedTuple):
@@ -34,6 +33,20 @@ class Fitted(NamedTuple):
     valid_logits: np.ndarray
     ablation: list[dict[str, Any]]  # the validation AUC that each modality adds, where the ranker can tell
     columns: list[dict[str, Any]]  # and each column
+
+
+class TracedRows(NamedTuple):
+    """The rows that an export will be asked, which come after their users' last events."""
+
+    user: Any
+    item: Any
+    context: Coded
+    seconds: Any  # float64, since 1970
+    later: Any  # float32, the seconds since the user's `FeatureStore.now_of`
+
+    @staticmethod
+    def fields(entities: Entities, rows: Any) -> Coded:
+        return Coded(constant(entities.codes)[rows].astype(np.int64), constant(entities.weights)[rows])
 
 
 class Ranker(ABC):
@@ -86,12 +99,8 @@ class Ranker(ABC):
         return self
 
     @abstractmethod
-    def module(self, data: FeatureStore) -> "nn.Module":
-        """`logits` for export, with every table inside, for rows that come after their users' last events.
-
-        It takes the rows of the users and of the items, the context as `Fields`, and the time in float64 seconds.
-        An earlier time counts as the user's `FeatureStore.now_of`.
-        """
+    def traced(self, data: FeatureStore, rows: TracedRows) -> Any:
+        """`logits` for an export, as an array of `fvtf.tracing` with every table inside."""
 
     @abstractmethod
     def state(self) -> State: ...

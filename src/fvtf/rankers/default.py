@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,14 +17,11 @@ from fvtf.data.instances import blanked, for_training, of_some_users
 from fvtf.data.schema import Entity
 from fvtf.data.state import State, prefixed, under
 from fvtf.models import plus_arrays
-from fvtf.rankers.base import Fitted, Needs, Ranker
+from fvtf.rankers.base import Fitted, Needs, Ranker, TracedRows
 from fvtf.rankers.crosses import Stages
 from fvtf.rankers.factorisation import Factorisation
 from fvtf.rankers.head import Head, examples_of, network_recipe, shape_of
 from fvtf.training import workers
-
-if TYPE_CHECKING:
-    from torch import nn
 
 # The network is small, and needs no more rows than this. The factorisation is fitted to all.
 MAX_ROWS: dict[Effort, int] = {"quick": 300_000, "normal": 1_000_000, "best": 3_000_000}
@@ -126,12 +123,13 @@ class DefaultRanker(Ranker):
         factorisation = self.factorisation.take(side, rows, cold=cold)
         return replace(self, factorisation=factorisation, stages=self.stages.take(side, rows, cold=cold))
 
-    def module(self, data: FeatureStore) -> "nn.Module":
-        from fvtf.rankers.crosses.module import StagesModule
-        from fvtf.rankers.factorisation.readout import Readout
-        from fvtf.rankers.modules import NetworkModule
+    def traced(self, data: FeatureStore, rows: TracedRows) -> Any:
+        from fvtf.rankers.crosses.traced import traced_stages
+        from fvtf.rankers.factorisation.readout import traced_features
 
-        return StagesModule(NetworkModule(data, self.head.network, Readout(data, self.factorisation)), self.stages)
+        features = traced_features(data, self.factorisation, rows)
+        logits = plus_arrays.traced(self.head.weights, features, rows.context, self.head.shape.context)
+        return traced_stages(data, self.stages, rows, logits)
 
     def state(self) -> State:
         meta, arrays = self.factorisation.state()

@@ -1,4 +1,4 @@
-"""A network with its tables, as one module that can be exported."""
+"""A PyTorch network as one operator of an export."""
 
 from copy import deepcopy
 
@@ -6,54 +6,50 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fvtf.data.events import SECOND
 from fvtf.data.feature_store import FeatureStore
 from fvtf.models.base import Batch, Network
 from fvtf.nn.fields import Fields
-from fvtf.nn.lookup import DenseTable
+from fvtf.rankers.base import TracedRows
+from fvtf.tracing import NETWORK, Traced, constant
 
 
-class NetworkModule(nn.Module):
-    """See `Ranker.module`. `features`, if given, makes the network's features from the user, the item and the time."""
+def traced_network(data: FeatureStore, network: Network, rows: TracedRows) -> Traced:
+    # Without times a row skips its own item, so it may need one like more.
+    count, past = network.history, data.history.whole(len(data.users))
+    time, spare = (data.now_of(past), 0) if data.schema.time else (None, min(count, 1))
+    likes = constant(past.last_likes(np.arange(past.owners), time, np.full(past.owners, -1), count + spare))[rows.user]
+    if spare:
+        likes = np.where((likes[:, :count] == rows.item[:, None]).cumsum(1) > 0, likes[:, 1:], likes[:, :count])
+    items = np.hstack([rows.item[:, None], likes])
+    fields = *rows.fields(data.users, rows.user), *rows.fields(data.items, items.clip(min=0)), *rows.context
+    pictures = constant(data.items.pictures)[items.clip(min=0)]
+    return Traced(np.zeros(1, np.float32), NETWORK, items, pictures, *fields, module=RowByRow(network).eval())
 
-    def __init__(self, data: FeatureStore, network: Network, features: nn.Module | None = None) -> None:
+
+class RowByRow(nn.Module):
+    """Takes B rows that each bring their own item and then their user's L last likes, where -1 is padding."""
+
+    def __init__(self, network: Network) -> None:
         super().__init__()
-        users, items, self.timed = data.users, data.items, bool(data.schema.time)
-        self.network, self.features = deepcopy(network).cpu(), features
-        self.user_codes, self.user_weights = DenseTable(users.codes), DenseTable(users.weights)
-        self.item_codes, self.item_weights = DenseTable(items.codes), DenseTable(items.weights)
-        self.pictures = DenseTable(items.pictures)
-        past = data.history.whole(len(users))
-        self.now = DenseTable(data.now_of(past) / SECOND)
-        # Without times a row skips its own item, so it may need one like more.
-        time, spare = (data.now_of(past), 0) if self.timed else (None, 1)
-        count = network.history and network.history + spare
-        self.likes = DenseTable(past.last_likes(np.arange(len(users)), time, np.full(len(users), -1), count))
+        self.network = deepcopy(network).cpu()
 
-    def forward(self, user: Tensor, item: Tensor, context: Fields, time: Tensor) -> Tensor:
-        size, later = user.shape[0], (time - self.now(user)).float().clamp(min=0)
-        rows = torch.arange(size)
-        items, history = self._with_history(user, item)
+    def forward(self, inputs: list[Tensor]) -> Tensor:
+        items, pictures, user_codes, user_weights, item_codes, item_weights, *context = inputs
+        size = items.shape[0]
+        rows, places = torch.arange(size), torch.arange(size)[:, None] + size * torch.arange(items.shape[1])
+
+        def flat(of_items: Tensor) -> Tensor:  # [B, 1 + L, ...] to [(1 + L) B, ...], the rows' own items first
+            return torch.cat(of_items.unbind(1))
+
         batch = Batch(
             user=rows,
             item=rows,
-            users=Fields(self.user_codes(user).long(), self.user_weights(user)),
-            items=Fields(self.item_codes(items).long(), self.item_weights(items)),
-            context=context,
-            pictures=self.pictures(items),
-            history=history,
-            features=self.features(user, item, later) if self.features else torch.zeros(size, 0),
+            users=Fields(user_codes, user_weights),
+            items=Fields(flat(item_codes), flat(item_weights)),
+            context=Fields(*context),
+            pictures=flat(pictures),
+            history=torch.where(items >= 0, places, -1)[:, 1:],
+            features=torch.zeros(size, 0),
             targets=size,
         )
         return self.network(batch)
-
-    def _with_history(self, user: Tensor, item: Tensor) -> tuple[Tensor, Tensor]:
-        """The rows' items followed by their users' last likes, and those likes as places among them."""
-        likes, size, count = self.likes(user).long(), user.shape[0], self.network.history
-        if not count:
-            return item, likes
-        if not self.timed:
-            skipped = (likes[:, :count] == item[:, None]).long().cumsum(1) > 0
-            likes = torch.where(skipped, likes[:, 1:], likes[:, :count])
-        places = size + count * torch.arange(size)[:, None] + torch.arange(count)
-        return torch.cat([item, likes.clamp(min=0).flatten()]), torch.where(likes >= 0, places, -1)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,11 +14,8 @@ from fvtf.data.feature_store import FeatureStore
 from fvtf.data.instances import blanked, by_goal, for_training
 from fvtf.data.state import State, prefixed, under
 from fvtf.models import network_class
-from fvtf.rankers.base import Fitted, Needs, Ranker
+from fvtf.rankers.base import Fitted, Needs, Ranker, TracedRows
 from fvtf.rankers.head import Head, examples_of, network_recipe, shape_of, with_tables
-
-if TYPE_CHECKING:
-    from torch import nn
 
 
 @dataclass
@@ -59,10 +56,10 @@ class NetworkRanker(Ranker):
 
         self.head = self.head.without_codes(codes, list(embeddings(self.head.network)))
 
-    def module(self, data: FeatureStore) -> "nn.Module":
-        from fvtf.rankers.modules import NetworkModule
+    def traced(self, data: FeatureStore, rows: TracedRows) -> Any:
+        from fvtf.rankers.modules import traced_network
 
-        return NetworkModule(data, self.head.network)
+        return traced_network(data, self.head.network, rows)
 
     def state(self) -> State:
         return State({}, prefixed("network", self.head.weights))

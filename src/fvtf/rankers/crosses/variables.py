@@ -9,7 +9,7 @@ from fvtf.data.events import SECOND, Events
 from fvtf.data.feature_store import FeatureStore
 from fvtf.data.fields import Field, Side, with_slots
 
-Array = Any  # of NumPy in scoring, and of PyTorch in an export
+Array = Any  # of NumPy in scoring, and traced in an export
 SIDES: tuple[Side, ...] = ("user", "item", "context")
 VALUE_BITS = 28
 NO_ID = 2**VALUE_BITS - 1  # a value that no user or item has
@@ -28,16 +28,10 @@ class Variable(NamedTuple):
     side: Side
     name: str  # of its column; an id has none
     kind: Literal["id", "category", "tag", "number", "bins", "cycle", "period"]
-    source: int  # a column of `sources`; for a tag, its code
+    source: int  # a column of `Variables.values`'s sources; for a tag, its code
     start: int = 0
     step: int = 1
     size: int = 2**VALUE_BITS
-
-
-def sources(ids: Sequence[Array], seconds: Array, codes: Array, levels: Array, tags: Array) -> list[Array]:
-    """Blocks of columns. `codes` and `levels` have the slots of all `SIDES`."""
-    tagged = (codes[:, None, :] == tags[None, :, None]).sum(2)
-    return [ids[0][:, None], ids[1][:, None], seconds[:, None], codes, levels, tagged]
 
 
 class Variables:
@@ -59,14 +53,19 @@ class Variables:
         values = np.empty((len(self.each), len(events)), np.int32)
         for first in range(0, len(events) if self.each else 0, CHUNK):
             rows = slice(first, first + CHUNK)
-            codes, weights = _coded(data, events.take(rows))
-            levels = np.where(codes == self.missing, NO_LEVEL, (weights * LEVELS).astype(np.int64))
             own_ids = [side[rows] for side in ids or (events.user, events.item)]
-            blocks = sources(own_ids, events.time[rows] // int(SECOND), codes, levels, self.tags)
-            steps = (np.hstack(blocks)[:, self.columns] - self.start) // self.step
-            steps[:, self.wraps] %= self.size[self.wraps]
-            values[:, rows] = steps.clip(0, self.size - 1).T
+            values[:, rows] = self.values(own_ids, events.time[rows] // int(SECOND), *_coded(data, events.take(rows)))
         return values
+
+    def values(self, ids: Sequence[Array], seconds: Array, codes: Array, weights: Array) -> Array:
+        """[variables, rows]. `codes` and `weights` have the slots of all `SIDES`."""
+        levels = np.where(codes == self.missing, NO_LEVEL, (weights * LEVELS).astype(np.int64))
+        tagged = (codes[:, None, :] == self.tags[None, :, None]).sum(2)
+        sources = np.hstack([ids[0][:, None], ids[1][:, None], seconds[:, None], codes, levels, tagged])
+        steps = (sources[:, self.columns] - self.start) // self.step
+        if self.wraps.any():
+            steps = np.remainder(steps, self.size, out=steps, where=self.wraps)
+        return steps.clip(0, self.size - 1).T
 
     def only(self, data: FeatureStore, numbers: Sequence[int]) -> "Variables":
         return Variables(data, [self.each[number] for number in numbers])

@@ -1,7 +1,7 @@
 """The features that the factorisation makes for a row: each one's name, group and formula.
 
 A formula is written once, with +, −, ×, ÷ and the functions of `portable`. `extraction` compiles it for one row, and
-`readout` runs it on tensors for an export. To add a feature, add a field to one of the records of features, and its
+`readout` traces it on arrays for an export. To add a feature, add a field to one of the records of features, and its
 value to the function below that record. Features stand in the order of their fields, which saved networks depend on.
 """
 
