@@ -33,7 +33,7 @@ CLIP = Spec("timm/vit_base_patch32_clip_224.openai", open_clip="vit_base_patch32
 MINILM = Spec("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "text")
 
 # Models save these names, so what one stands for must never change.
-DEFAULT_PICTURE_ENCODER, DEFAULT_TEXT_ENCODER = "clip", "minilm"
+DEFAULT_PICTURE_ENCODER, DEFAULT_TEXT_ENCODER = "clip", MINILM.source
 TEXT_ENCODERS = {"minilm": MINILM, "minilm-64": MINILM._replace(size=64, int8=True)}
 PICTURE_ENCODERS = {
     "clip": CLIP,
