@@ -1,7 +1,8 @@
 """Arrays that record what NumPy code does with them, as ONNX operators. So an export runs the code that scores.
 
 A `Traced` array has any number of rows, and knows its type and its other sizes from an example of one row. It has no
-length and no truth. To index an ordinary array with it, make that array a `constant` first.
+length and no truth. To index an ordinary array with it, make that array a `constant` first. So code that is traced
+makes new arrays from whole ones: blocks of rows, threads and writing into a result belong to its caller.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -67,6 +68,9 @@ class Traced(NDArrayOperatorsMixin):
                 result = Traced(result.example.take(places.example, axis), "Gather", result, places, axis=axis)
                 axis += len(places.shape)
         return result
+
+    def take(self, places: Any, axis: int = 0) -> "Traced":
+        return self[*[slice(None)] * axis, places]
 
     @property
     def T(self) -> "Traced":
@@ -212,7 +216,7 @@ _FUNCTIONS: dict[Callable, Callable] = {
     np.vstack: _concatenate,
     np.hstack: partial(_concatenate, axis=1),
     np.stack: _stack,
-    np.unstack: lambda array, axis: [array[*[slice(None)] * axis, place] for place in range(array.shape[axis])],
+    np.unstack: lambda array, axis: [array.take(place, axis) for place in range(array.shape[axis])],
     np.take_along_axis: _take_along_axis,
     np.full_like: _full_like,
     np.zeros_like: partial(_full_like, fill_value=0),

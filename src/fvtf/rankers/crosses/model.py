@@ -61,7 +61,10 @@ class Crosses:
     on_network: bool  # whether the effects and the trees correct the network's logit, or stand beside it
 
     def parts(self, values: np.ndarray, network: np.ndarray, learned: Rows | None = None) -> tuple[np.ndarray, ...]:
-        """[4, rows], which the blend weighs, and each row's kind. If these rows were `learned`, each is left out."""
+        """[4, rows], which the blend weighs, and each row's kind. If these rows were `learned`, each is left out.
+
+        An export runs `logits` and this on the arrays of `fvtf.tracing`, so blocks and threads belong to the caller.
+        """
         cells, trees = self.cells.find(values), np.zeros_like(network)
         kind, found = self.blend.kind(values, cells), self.cells.contents(cells)
         if learned:
