@@ -151,3 +151,32 @@ def test_a_read_only_folder_loads_and_refuses_writes(tiny, scores):
         finally:
             os.seteuid(user)
         assert scores(model) == scores(live)
+
+
+def test_snapshots_share_the_arrays_that_stay_and_an_erasure_leaves_none_of_the_old(folder, scores, monkeypatch):
+    def inodes():
+        snapshot = folder / json.loads((folder / "model.json").read_text())["snapshot"]
+        return {file.stem: file.stat().st_ino for file in snapshot.glob("*.safetensors")}
+
+    monkeypatch.setattr("fvtf.storage.folder.LARGE", 64)
+    live = fvtf.load(folder, live=True)
+    live.save(folder)
+    before, held = inodes(), next(folder.glob("*/history.time.safetensors")).read_bytes()
+    live.update([{"user": "user-01", "item": "i3", "label": 1}])
+    assert inodes()["item.content"] == before["item.content"] and inodes()["history.time"] != before["history.time"]
+    assert scores(fvtf.load(folder)) == scores(live)
+    live.rollback()
+    assert inodes()["item.content"] == before["item.content"] and scores(fvtf.load(folder)) == scores(live)
+    live.remove(users=["user-02"])
+    assert [file.stat().st_size < len(held) for file in folder.glob("*/history.time.safetensors")] == [True]
+    assert scores(fvtf.load(folder)) == scores(live)
+
+
+def test_a_file_system_without_hard_links_gets_copies(folder, scores, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(Path, "hardlink_to", refuse)
+    before = scores(live := fvtf.load(folder, live=True))
+    live.save(folder)
+    assert scores(fvtf.load(folder)) == before

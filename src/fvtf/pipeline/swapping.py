@@ -49,7 +49,7 @@ def succeed(path: Path, model: Model, position: Position, erasures: Erasures, *,
         changes = _changes_after(path, position)
         return translated(changes, reading, reading, model.ledger.erasures - erasures, model.config.device)
 
-    return _replace(path, model, position.snapshot, current if learned else current.previous, late)
+    return _replace(path, model, current, current if learned else current.previous, late)
 
 
 def install(path: Path, model: Model, *, fresh: bool = False) -> Position:
@@ -81,11 +81,11 @@ def roll_back(path: Path, device: str) -> tuple[Model, Position]:
             "and none after a rollback or after a user is erased."
         )
     model = _load(path, previous, device)[0]
-    return model, _take_over(path, model, previous.snapshot, None)
+    return model, _take_over(path, model, previous, None)
 
 
 def _take_over(
-    path: Path, model: Model, parent: str | None, previous: Manifest | None, fresh: bool = False
+    path: Path, model: Model, parent: Manifest | None, previous: Manifest | None, fresh: bool = False
 ) -> Position:
     old, position = load_model(path, "cpu")
     handover = Handover(old, model, fresh=fresh)
@@ -94,7 +94,7 @@ def _take_over(
 
 
 def _replace(
-    path: Path, model: Model, parent: str | None, previous: Manifest | None, late: Callable[[], list[Change]]
+    path: Path, model: Model, parent: Manifest | None, previous: Manifest | None, late: Callable[[], list[Change]]
 ) -> Position:
     """`late` gives the writes that came while the snapshot was written. They start its journal, and the model's."""
     erasures = len(model.ledger.erasures)

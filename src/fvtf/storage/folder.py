@@ -26,6 +26,8 @@ from fvtf.storage.snapshot import Snapshot
 FORMAT = 2
 MANIFEST, DRAFT, CHECKPOINT = "model.json", ".model.json.new", "checkpoint"
 META, ARRAYS = "meta.json", "arrays.safetensors"
+LARGE = 2**22  # bytes, from which an array has a file of its own. Snapshots share it for as long as it stays the same
+BLOCK = 2**18  # bytes that are checked at a time
 SNAPSHOT = r"snapshot-[0-9a-f]{8}-[0-9a-f]{8}"  # its lineage, which goes back to one training, and its own name
 LEFTOVER = rf"{SNAPSHOT}|{re.escape(DRAFT)}|\.(snapshot|journal)\.lock|\.writing-[0-9a-f]+"
 
@@ -95,9 +97,9 @@ def read_snapshot(path: Path, manifest: Manifest) -> Snapshot:
             if _checksum(home / name) != checksum:
                 raise damaged(path, f"{manifest.snapshot}/{name} is not as it was written")
         meta = json.loads((home / META).read_bytes())
-        arrays = _mapped(home / ARRAYS)
-        files = [home / name for name in manifest.checksums if name.endswith(".parquet")]
-        return Snapshot(meta, arrays, {file.stem: _table(file) for file in files})
+        files = [home / name for name in manifest.checksums]
+        arrays = dict(each for file in files if file.suffix == ".safetensors" for each in _mapped(file).items())
+        return Snapshot(meta, arrays, {file.stem: _table(file) for file in files if file.suffix == ".parquet"})
     except FileNotFoundError as error:
         raise damaged(path, f"{manifest.snapshot}/{Path(error.filename).name} is missing") from None
     except OSError as error:
@@ -112,21 +114,26 @@ def read_report(path: Path) -> dict[str, Any]:
         return {}
 
 
-def write_snapshot(path: Path, snapshot: Snapshot, parent: str | None) -> Manifest:
+def write_snapshot(path: Path, snapshot: Snapshot, parent: Manifest | None) -> Manifest:
     """Write a snapshot beside the current one. It counts once it is `publish`ed."""
-    home = path / f"snapshot-{lineage(parent) if parent else secrets.token_hex(4)}-{secrets.token_hex(4)}"
+    home = path / f"snapshot-{lineage(parent.snapshot) if parent else secrets.token_hex(4)}-{secrets.token_hex(4)}"
+    shared, earlier = {}, parent.checksums if parent else {}
     with writing(path):
         home.mkdir()
         (home / META).write_text(json.dumps(snapshot.meta), "utf-8")
-        arrays = {name: np.asarray(array, order="C") for name, array in snapshot.arrays.items()}
-        safetensors.numpy.save_file(arrays, home / ARRAYS)
-        shutil.copymode(home / META, home / ARRAYS)  # safetensors ignores the umask
+        for name, arrays in _by_file(snapshot.arrays).items():
+            if parent and name in earlier and _linked(path / parent.snapshot / name, home / name, arrays):
+                shared[name] = earlier[name]
+            else:
+                safetensors.numpy.save_file(arrays, home / name)
+                shutil.copymode(home / META, home / name)  # safetensors ignores the umask
         for name, table in snapshot.tables.items():
             (home / f"{name}.parquet").write_bytes(parquet(table))
         files = sorted(home.iterdir())
         for each in (*files, home, path, path.absolute().parent):
             sync(each)
-        return Manifest(home.name, {file.name: _checksum(file) for file in files}, holds_writes=False)
+        written = {file.name: _checksum(file) for file in files if file.name not in shared}
+        return Manifest(home.name, written | shared, holds_writes=False)
 
 
 def publish(path: Path, manifest: Manifest) -> None:
@@ -194,6 +201,32 @@ def _sweep(path: Path) -> None:
             sync(path)
 
 
+def _by_file(arrays: dict[str, np.ndarray]) -> dict[str, dict[str, np.ndarray]]:
+    files: dict[str, dict[str, np.ndarray]] = {ARRAYS: {}}
+    for name, array in arrays.items():
+        alone = array.nbytes >= LARGE and re.fullmatch(r"[a-z][a-z0-9_.]*", name)  # a plugin's names may be anything
+        files.setdefault(f"{name}.safetensors" if alone else ARRAYS, {})[name] = np.asarray(array, order="C")
+    return files
+
+
+def _linked(earlier: Path, file: Path, arrays: dict[str, np.ndarray]) -> bool:
+    """Make `file` a hard link to `earlier`, if that holds these arrays byte for byte and the file system has links."""
+    try:
+        held = _mapped(earlier)
+        if same := held.keys() == arrays.keys() and all(_same(held[name], array) for name, array in arrays.items()):
+            file.hardlink_to(earlier)
+    except (OSError, ValueError, LookupError):  # nothing is lost by a damaged one, since the arrays are written anew
+        return False
+    return same
+
+
+def _same(one: np.ndarray, other: np.ndarray) -> bool:
+    if (one.dtype, one.shape) != (other.dtype, other.shape):
+        return False
+    ours, theirs = (array.reshape(-1).view(np.uint8) for array in (one, other))
+    return all(np.array_equal(ours[at : at + BLOCK], theirs[at : at + BLOCK]) for at in range(0, len(ours), BLOCK))
+
+
 def _mapped(file: Path) -> dict[str, np.ndarray]:
     """safetensors' NumPy reader copies every array, and its PyTorch reader turns a Ctrl-C into a ValueError."""
     with file.open("rb") as stream:
@@ -217,6 +250,6 @@ def _table(file: Path) -> pl.DataFrame:
 def _checksum(file: Path) -> int:
     checksum = 0
     with file.open("rb", buffering=0) as stream:
-        while block := stream.read(2**18):
+        while block := stream.read(BLOCK):
             checksum = zlib.crc32(block, checksum)
     return checksum
