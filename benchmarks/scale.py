@@ -1,16 +1,20 @@
 """Time and memory beyond one small run.
 
 python benchmarks/scale.py train WORK ROWS USERS ITEMS    train on a generated log
+python benchmarks/scale.py update WORK ROWS USERS ITEMS   then update that model with 10,000 events
 python benchmarks/scale.py commands WORK EVENTS OPTION...  every command, after `fvtf train EVENTS OPTION...`
-python benchmarks/scale.py updates WORK TIME_SPLIT         five updates against training anew
+python benchmarks/scale.py updates WORK CSV...             the accuracy of twenty small updates
 python benchmarks/scale.py workers WORK RANDOM_SPLIT       two workers against one
 python benchmarks/scale.py limit WORK                      a sweep of the posteriors against the machine's limit
 """
 
 import logging
+import os
+import shutil
 import sys
 import time
 import timeit
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -20,33 +24,39 @@ from common import auc_of, fvtf, heading, measure, row, split_options
 
 import fvtf as library
 from fvtf.evaluation.metrics import auc
+from fvtf.pipeline.learning import updating
 from fvtf.rankers.factorisation.pairs import Pairs
 from fvtf.rankers.factorisation.sweeps import SideEstimator
 
 PART = 10**6
 
 
+def hidden_factors(random, users, items):
+    return [random.standard_normal((size, 5), np.float32) * 0.7 for size in (users, items)]
+
+
+def drawn(random, hidden, first, count, rows):
+    """Of a year with so many `rows`. Users and items are skewed, and users come mostly to one of 50 categories."""
+    preference, traits = hidden
+    user = (len(preference) * random.random(count) ** 1.5).astype(np.int64)
+    item = (len(traits) * random.random(count) ** 3).astype(np.int64)
+    item = np.where(random.random(count) < 0.6, item // 50 * 50 + user % 50, item) % len(traits)
+    odds = preference[user, 0] + traits[item, 0] + (preference[user, 1:] * traits[item, 1:]).sum(1)
+    seconds = 1_700_000_000 + (first + np.arange(count)) * 31_000_000 // rows
+    label = (random.logistic(size=count) < odds).astype(np.int8)
+    return pl.DataFrame({"user": user, "item": item, "label": label, "time": seconds})
+
+
 def generate(folder, rows, users, items):
-    """A year of events in Parquet parts. Users and items are skewed, and users come mostly to one of 50 categories."""
+    """Events in Parquet parts, and both tables."""
     if (folder / "users.parquet").exists():
         return
     random = np.random.default_rng(0)
     (folder / "events").mkdir(parents=True, exist_ok=True)
-    preference, traits = (random.standard_normal((size, 5), np.float32) * 0.7 for size in (users, items))
+    hidden = _, traits = hidden_factors(random, users, items)
     for first in range(0, rows, PART):
-        count = min(PART, rows - first)
-        user = (users * random.random(count) ** 1.5).astype(np.int64)
-        item = (items * random.random(count) ** 3).astype(np.int64)
-        item = np.where(random.random(count) < 0.6, item // 50 * 50 + user % 50, item) % items
-        odds = preference[user, 0] + traits[item, 0] + (preference[user, 1:] * traits[item, 1:]).sum(1)
-        seconds = 1_700_000_000 + (first + np.arange(count)) * 31_000_000 // rows
-        events = {
-            "user": user,
-            "item": item,
-            "label": (random.logistic(size=count) < odds).astype(np.int8),
-            "time": seconds,
-        }
-        pl.DataFrame(events).write_parquet(folder / "events" / f"{first // PART:04}.parquet")
+        events = drawn(random, hidden, first, min(PART, rows - first), rows)
+        events.write_parquet(folder / "events" / f"{first // PART:04}.parquet")
     category = np.char.add("c", (np.arange(items) % 50).astype(str))
     price = np.exp(3 - traits[:, 0] + random.normal(size=items))
     pl.DataFrame({"item": np.arange(items), "category": category, "price": price}).write_parquet(
@@ -114,28 +124,47 @@ def commands(work, events, *options):
         row(name, f"{used.seconds:.1f}", f"{used.peak:.2f}", f"{min(times):.1f}" if times else "")
 
 
-def updates(work, split):
-    """The first 70% of the events train a model, and five updates bring it to 90%. The last 10% measure it."""
-    split = Path(split)
-    events = pl.concat(pl.read_csv(split / f"{name}.csv") for name in ("train", "valid")).sort("time")
-    tables = {"items": split / "items.csv", "users": split / "users.csv", "images": split / "images"}
-    cuts, answers = (np.linspace(7 / 9, 1, 6) * len(events)).astype(int), pl.read_csv(split / "answers.csv")
+def update(work, *sizes):
+    """After `train` with the same sizes. Three times, the next 10,000 events that its log would have had."""
+    folder, (rows, users, items) = work / "-".join(sizes), map(int, sizes)
+    shutil.rmtree(model := folder / "updated", ignore_errors=True)
+    shutil.copytree(folder / "model", model)
+    os.sync()
+    hidden = hidden_factors(np.random.default_rng(0), users, items)
+    heading("update", "seconds", "processor seconds", "peak GiB")
+    for number in range(3):
+        events = drawn(np.random.default_rng([1, number]), hidden, rows + number * 10_000, 10_000, rows)
+        events.write_csv(new := folder / "new.csv")
+        used = fvtf("update", model, new)
+        row(number + 1, f"{used.seconds:.1f}", f"{used.processor:.1f}", f"{used.peak:.2f}")
 
-    def timed(call):
-        start = time.perf_counter()
-        return call(), time.perf_counter() - start
 
-    def result(model):
-        return f"{auc(answers['label'].to_numpy(), model.predict(answers, history=answers)['score'].to_numpy()):.4f}"
+def updates(work, *files):
+    """The first 90% of a log train a model. Each 0.5% after them measures it, and is then given to it."""
+    events = pl.concat(pl.read_csv(file, columns=roles_in(file), infer_schema=False) for file in files)
+    events = events.drop_nulls().sort(pl.col("time").str.zfill(20))
+    cuts, labelled = (np.linspace(0.9, 1, 21) * len(events)).astype(int), "label" in events
+    library.train(events[: cuts[0]], out=work / "model")
+    heading("the events are given to", "processor seconds", "AUC", "recall at 10")
+    for name, full_at in (("add", None), ("update", updating.FULL_AT), ("update, each a full one", 0)):
+        model, scores, recalls, seconds = library.load(work / "model"), [], [], 0
+        updating.FULL_AT = full_at
+        for first, end in pairwise(cuts):
+            batch = events[first:end]
+            scores += [model.predict(batch, history=batch)["score"].to_numpy()] if labelled else []
+            wanted = (batch.filter(label="1") if labelled else batch).select("user", "item").unique()
+            lists = model.recommend(wanted["user"].unique(), k=10).select(pl.col("user", "item").cast(str), hit=1)
+            found = wanted.join(lists, on=["user", "item"], how="left").group_by("user")
+            recalls += found.agg(pl.col("hit").sum() / pl.len().clip(upper_bound=10))["hit"].to_list()
+            start = time.process_time()
+            model.add(events=batch) if full_at is None else model.update(batch)
+            seconds += time.process_time() - start
+        quality = auc(events[cuts[0] :]["label"].cast(int).to_numpy(), np.concatenate(scores)) if labelled else 0
+        row(name, f"{seconds:.1f}", f"{quality:.4f}" if labelled else "", f"{np.mean(recalls):.4f}")
 
-    heading("work", "seconds", "AUC")
-    model = library.train(library.Dataset(events[: cuts[0]], **tables))
-    row("the first 70%", "", result(model))
-    for number in range(5):
-        seconds = timed(lambda n=number: model.update(events[cuts[n] : cuts[n + 1]]))[1]
-        row(f"update {number + 1}", f"{seconds:.2f}", result(model))
-    model, seconds = timed(lambda: library.train(library.Dataset(events, **tables)))
-    row("training anew on all 90%", f"{seconds:.2f}", result(model))
+
+def roles_in(file):
+    return [name for name in pl.read_csv(file, n_rows=0).columns if name in ("user", "item", "time", "label")]
 
 
 def workers(work, split):
@@ -173,4 +202,5 @@ def limit(work):
 if __name__ == "__main__":
     logging.getLogger("fvtf").setLevel("WARNING")
     (work := Path(sys.argv[2])).mkdir(parents=True, exist_ok=True)
-    {call.__name__: call for call in (train, commands, updates, workers, limit)}[sys.argv[1]](work, *sys.argv[3:])
+    calls = {call.__name__: call for call in (train, update, commands, updates, workers, limit)}
+    calls[sys.argv[1]](work, *sys.argv[3:])

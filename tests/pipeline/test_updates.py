@@ -1,11 +1,15 @@
 """A model that is updated stays calibrated, and as good as one trained anew."""
 
+import subprocess
+import sys
+
 import numpy as np
 import polars as pl
 import pytest
 
 import fvtf
 from fvtf.evaluation.metrics import auc
+from fvtf.pipeline.learning import updating
 
 
 def step_log(rows, rise_at):
@@ -54,3 +58,58 @@ def test_a_fluke_in_the_last_events_does_not_move_every_score():
     clicks = np.where(rows < 12_000, rows % 20 == 0, rows % 13 == 0)  # 2.9 standard errors over 5%, in the last 800
     log = step_log(len(rows), len(rows)).with_columns(click=clicks.astype(int))
     assert fvtf.train(log).predict(log[:2000].select("user", "item"))["score"].mean() == pytest.approx(0.052, rel=0.15)
+
+
+def taste_log(rows, *, labelled=True):
+    """Items from 60 on appear only in the last sixth, and so does the banner "sale"."""
+    random = np.random.default_rng(0)
+    late = np.arange(rows) >= rows * 5 // 6
+    user, item = random.integers(300, size=rows), random.integers(60 + 20 * late)
+    logit = 1.5 * random.normal(size=80)[item] + random.normal(size=300)[user] * random.normal(size=80)[item]
+    banner = np.where(late & (random.random(rows) < 0.2), "sale", random.choice(["a", "b"], rows))
+    click = (random.logistic(size=rows) < logit).astype(int)
+    time = 1_700_000_000 + 60 * np.arange(rows)
+    log = pl.DataFrame({"user": user, "item": item, "time": time, "banner": banner, "click": click})
+    return log if labelled else log.filter(click=1).drop("click")
+
+
+def test_quick_updates_learn_new_items_as_a_full_one_does_and_are_followed_by_one(tmp_path, monkeypatch):
+    def measured(model):
+        return auc(upcoming["click"], model.predict(upcoming)["score"])
+
+    def absorbed():
+        with fvtf.load(tmp_path).store.reading() as model:
+            return model.absorbed
+
+    monkeypatch.setattr(updating, "LARGE_LOG", 0)
+    monkeypatch.setattr(updating, "FULL_AT", 0.12)
+    monkeypatch.setattr("fvtf.rankers.default.OUTGROWN", 2)
+    log = taste_log(24_000)
+    upcoming = log[23_000:].filter(pl.col("item") >= 60)
+    fvtf.train(log[:20_000], out=tmp_path)
+    live, stale, full = fvtf.load(tmp_path, live=True), fvtf.load(tmp_path), fvtf.load(tmp_path)
+    stale.add(events=log[20_000:23_000])
+    full.update(log[20_000:23_000])
+    for first in range(20_000, 22_500, 500):
+        live.update(log[first : first + 500])
+    assert absorbed() == 2500
+    assert measured(fvtf.load(tmp_path)) == measured(live) > max(measured(stale) + 0.1, measured(full) - 0.015)
+    live.update(log[22_500:23_000])
+    assert absorbed() == 0 and measured(live) > measured(full) - 0.01
+
+
+def test_a_quick_update_takes_any_log_and_needs_no_pytorch(tmp_path):
+    for without in ("click", "time", "user"):
+        log = taste_log(3000, labelled=without != "click").drop(without, strict=False)
+        fvtf.train(log[: -(late := len(log) // 6)], out=tmp_path / without, effort="quick")
+        log[-late : -late + 100].write_csv(tmp_path / f"{without}.csv")
+    code = """
+import sys, fvtf
+from fvtf.pipeline.learning import updating
+updating.LARGE_LOG, updating.FULL_AT = 0, 0.5
+for name in ("click", "time", "user"):
+    assert fvtf.load(name, live=True).update(f"{name}.csv")["events"] == 100
+    assert fvtf.load(name).predict(f"{name}.csv")["score"].is_between(0, 1).all()
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)

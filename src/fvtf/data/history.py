@@ -14,6 +14,7 @@ from fvtf.data.spill import starts
 
 NEVER = np.iinfo(np.int64).min
 QUORUM = 5  # users who must have reached a time before it is the log's present
+EVENTS_PER_USER = 2000  # copying so many costs what keeping one user's past apart does
 
 
 class Past(NamedTuple):
@@ -70,9 +71,11 @@ class Past(NamedTuple):
 
     def places(self, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where each of `owners` starts once they stand alone, and their events' rows. A later owner has none."""
-        first, end = self.start[np.minimum(owners, self.owners)], self.start[np.minimum(owners + 1, self.owners)]
-        start = starts(end - first)
-        return start, np.repeat(first - start[:-1], end - first) + np.arange(start[-1])
+        start = starts(counts := self.counts_of(owners))
+        return start, np.repeat(self.start[np.minimum(owners, self.owners)] - start[:-1], counts) + np.arange(start[-1])
+
+    def counts_of(self, owners: np.ndarray) -> np.ndarray:
+        return self.start[np.minimum(owners + 1, self.owners)] - self.start[np.minimum(owners, self.owners)]
 
     def take(self, owners: np.ndarray) -> "Past":
         return self.at(*self.places(owners))
@@ -107,6 +110,23 @@ class Past(NamedTuple):
             return _ordered([np.concatenate(column) for column in columns])
 
         return Past(start, *spill.concat(map(merged, spill.spans(start))))
+
+    def replaced(self, owners: np.ndarray, other: "Past") -> "Past":
+        """With owner `n` of `other` in place of `owners[n]`, which ascend. The others' events are only copied."""
+        counts = self.span(0, max(self.owners, int(owners[-1]) + 1)).counts
+        changed = np.zeros(len(counts), bool)
+        changed[owners], counts[owners] = True, other.counts
+        start = starts(counts)
+
+        def spliced(span: tuple[int, int]) -> list[np.ndarray]:
+            old, new, own = self.span(*span), other.span(*np.searchsorted(owners, span)), slice(*span)
+            stays, is_new = np.repeat(~changed[own], old.counts), np.repeat(changed[own], counts[own])
+            columns = [np.empty(len(is_new), column.dtype) for column in old[1:]]
+            for column, earlier, later in zip(columns, old[1:], new[1:], strict=True):
+                column[~is_new], column[is_new] = earlier[stays], later
+            return columns
+
+        return Past(start, *spill.concat(map(spliced, spill.spans(start))))
 
     def last_likes(self, owner: np.ndarray, time: np.ndarray | None, hidden: np.ndarray, count: int) -> np.ndarray:
         """[N, count]: each row's latest liked items, newest first and padded with -1.
@@ -153,7 +173,7 @@ class History:
     @property
     def events(self) -> int:
         base, changed = self._parts
-        replaced = sum(len(base.span(user, user + 1).item) for user in changed)
+        replaced = int(base.counts_of(np.fromiter(changed, np.int64)).sum())
         return self.anonymous.events + len(base.item) - replaced + sum(len(past.item) for past in changed.values())
 
     def of(self, users: np.ndarray) -> Past:
@@ -170,14 +190,10 @@ class History:
     def whole(self, users: int = 0) -> Past:
         """The past of all rows, of which there are at least `users`."""
         base, changed = self._parts
-        size = max(users, base.owners, *(user + 1 for user in changed))
-        if size > base.owners:
-            base = base.span(0, size)
-        if changed:
-            counts = base.counts
-            counts[list(changed)] = [len(past.item) for past in changed.values()]
-            start = starts(counts)
-            base = Past(start, *spill.concat(self.of(np.arange(*span))[1:] for span in spill.spans(start)))
+        if users > base.owners:
+            base = base.span(0, users)
+        if rows := sorted(changed):
+            base = base.replaced(np.array(rows), Past.concat([changed[user] for user in rows]))
         self._parts = base, {}
         return base
 
@@ -189,7 +205,7 @@ class History:
         if not len(rows):
             return
         users, owner = distinct(rows.user, int(rows.user.max()) + 1)
-        if len(rows) > 100 + self._parts[0].owners // 100:
+        if len(rows) + self._parts[0].counts_of(users).sum() > spill.CHUNK:  # too many to take into memory
             base = self.whole(int(users[-1]) + 1)
             new = Past.of(rows.user, rows.item, rows.time, rows.label, base.owners)
             self._parts = (base := base.joined(new, repeats=True)), {}
@@ -202,7 +218,11 @@ class History:
 
     def rewrite(self, users: np.ndarray, past: Past) -> None:
         """Owner `n` of `past` is all that `users[n]` has from now on."""
-        self._parts[1].update({user: past.take(np.array([n])) for n, user in enumerate(users.tolist())})
+        if len(users) > 100 + len(self._parts[0].item) // EVENTS_PER_USER:
+            order = np.argsort(users)
+            self._parts = self.whole().replaced(users[order], past.take(order)), {}
+        else:
+            self._parts[1].update({user: past.take(np.array([n])) for n, user in enumerate(users.tolist())})
 
     def holds(self, rows: Events) -> np.ndarray:
         users, owner = np.unique(rows.user, return_inverse=True)

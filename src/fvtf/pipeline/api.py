@@ -1,6 +1,7 @@
 """What Python users call. The command line and the server are thin shells over it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from importlib.util import find_spec
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,9 @@ class Recommender(Queries):
         """Train on `events` and on those added since training, from where the model stands."""
         with needs_extra("train"):
             from fvtf.pipeline.learning import updating
+
+            if not find_spec("torch"):  # a quick update does without it, but any update may be a full one
+                raise ModuleNotFoundError(name="torch")
 
         with self.store.rewriting() as model:
             return updating.update(model, events, encoding)

@@ -60,12 +60,16 @@ class Scorer:
 
 @dataclass
 class Model(Scorer):
-    """`report` is what training measured, as JSON values. `recent` are the latest events that have been learned."""
+    """`report` is what training measured, as JSON values. `recent` are the latest events that have been learned.
+
+    `absorbed` counts the events that quick updates have taken in since the last full one.
+    """
 
     retriever: Retriever
     report: dict[str, Any]
     recent: Events
     ledger: Ledger
+    absorbed: int = 0
 
     def mark_listed(self, items: pl.Series) -> None:
         """Make these items' `listed` agree with the ledger."""
@@ -75,7 +79,7 @@ class Model(Scorer):
 
     def snapshot(self) -> Snapshot:
         meta, arrays, tables = snapshot_of(self.data)
-        meta |= {"config": self.config.model_dump(mode="json"), "report": self.report}
+        meta |= {"config": self.config.model_dump(mode="json"), "report": self.report, "absorbed": self.absorbed}
         meta["calibration"] = self.calibration.model_dump()
         for name, (own_meta, own_arrays) in (("ranker", self.ranker.state()), ("retriever", self.retriever.state())):
             meta[name] = own_meta
@@ -97,4 +101,5 @@ class Model(Scorer):
             report=meta["report"],
             recent=Events.of(under("recent", arrays)),
             ledger=Ledger.restore(meta["ledger"], under("ledger", tables)),
+            absorbed=meta.get("absorbed", 0),
         )

@@ -73,8 +73,15 @@ class Ranker(ABC):
         """The history holds `train`, and nothing else. Files whose names start as `checkpoint` does are its own."""
 
     @abstractmethod
-    def update(self, data: FeatureStore, events: Events) -> None:
-        """Learn from events that the history already holds. The vocabulary may have grown."""
+    def update(self, data: FeatureStore, events: Events, absorbed: Events | None = None) -> None:
+        """Learn from events that the history already holds. The vocabulary may have grown.
+
+        `absorbed` are the latest of those that `absorb` was given since the last update.
+        """
+
+    def absorb(self, data: FeatureStore, events: Events) -> None:
+        """`update` for a few events, without any work that grows with the log. That is left to the next `update`."""
+        self.update(data, events)
 
     def observe(self, data: FeatureStore, events: Events) -> None:  # noqa: B027
         """In place of `update`, for events that only count as history: bring any running counts up to date."""

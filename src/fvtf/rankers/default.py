@@ -19,7 +19,7 @@ from fvtf.data.state import State, prefixed, under
 from fvtf.models import plus_arrays
 from fvtf.rankers.base import Fitted, Needs, Ranker, TracedRows
 from fvtf.rankers.crosses import Stages
-from fvtf.rankers.factorisation import Factorisation
+from fvtf.rankers.factorisation import Factorisation, absorbing
 from fvtf.rankers.head import Head, examples_of, network_recipe, shape_of
 from fvtf.training import workers
 
@@ -75,15 +75,23 @@ class DefaultRanker(Ranker):
         ablation = Ablation(factorisation, learner, ranker._weigh, ranker.stages, steering)
         return Fitted(ranker, curve, logits, ablation.of_modalities(), ablation.of_columns())
 
-    def update(self, data: FeatureStore, events: Events) -> None:
+    def update(self, data: FeatureStore, events: Events, absorbed: Events | None = None) -> None:
         from fvtf.rankers.factorisation.fitting import Learner
 
         config = self.head.config
         random = np.random.default_rng([config.seed, len(events)])
-        instances = _sample(data, config, events, MAX_ROWS[config.effort] // 10, random)
-        features = Learner(data, config, random).update(self.factorisation, instances, events)
+        lessons = Events.concat([absorbed, events]) if absorbed else events
+        instances = _sample(data, config, lessons, MAX_ROWS[config.effort] // 10, random)
+        features = Learner(data, config, random).update(self.factorisation, instances, lessons)
         examples = examples_of(data, blanked(data, instances, random), 0, features)
         self.head = self.head.fine_tuned(examples, data.vocabulary, self.recipe(config))
+        self.observe(data, events)
+
+    def absorb(self, data: FeatureStore, events: Events) -> None:
+        config = self.head.config
+        random = np.random.default_rng([config.seed, data.history.events])
+        absorbing.absorb(self.factorisation, data, events, config.negatives, random)
+        self.head = self.head.grown(data.vocabulary, ["embed.weight"] if self.head.shape.context else [])
         self.observe(data, events)
 
     def observe(self, data: FeatureStore, events: Events) -> None:

@@ -83,15 +83,19 @@ class Head:
         return loop.fit(self.network, examples, validate, recipe, seed=seed, device=self.device, checkpoint=file)
 
     def fine_tuned(self, examples: Examples, vocabulary: Vocabulary, recipe: Recipe) -> "Head":
-        """After one gentle pass. A new code starts with the embedding that its value had while it was unseen."""
+        """After one gentle pass."""
         from fvtf.nn.fields import embeddings
         from fvtf.training import loop
 
-        unseen, weights = vocabulary.unseen_codes(self.shape.vocabulary), dict(self.weights)
-        weights |= {name: np.concatenate([weights[name], weights[name][unseen]]) for name in embeddings(self.network)}
-        head = Head(self.config, replace(self.shape, vocabulary=vocabulary.size), weights)
+        head = self.grown(vocabulary, list(embeddings(self.network)))
         loop.fit(head.network, examples, None, recipe.for_update(), seed=self.config.seed, device=head.device)
         return head
+
+    def grown(self, vocabulary: Vocabulary, tables: list[str]) -> "Head":
+        """In the embedding tables of these names, a new code starts with the row that its value had while unseen."""
+        unseen, weights = vocabulary.unseen_codes(self.shape.vocabulary), dict(self.weights)
+        weights |= {name: np.concatenate([weights[name], weights[name][unseen]]) for name in tables}
+        return Head(self.config, replace(self.shape, vocabulary=vocabulary.size), weights)
 
     def without_codes(self, codes: np.ndarray, tables: list[str]) -> "Head":
         """With zeros in these rows of the embedding tables of these names."""

@@ -42,7 +42,7 @@ class NetworkRanker(Ranker):
         curve = head.fit(examples, steering, cls.recipe(config), checkpoint, labelled=bool(data.schema.label))
         return Fitted(ranker, curve, head.logits(steering), [], [])
 
-    def update(self, data: FeatureStore, events: Events) -> None:
+    def update(self, data: FeatureStore, events: Events, absorbed: Events | None = None) -> None:
         config = self.head.config
         examples = self._training_examples(data, events, np.random.default_rng([config.seed, len(events)]))
         self.head = self.head.fine_tuned(examples, data.vocabulary, self.recipe(config))

@@ -18,6 +18,7 @@ from fvtf.hardware import choose_device
 from fvtf.io.dataset import Dataset
 from fvtf.io.kinds import is_constant
 from fvtf.pipeline.learning.inheriting import Inheritance
+from fvtf.pipeline.learning.teaching import learn_values
 from fvtf.pipeline.writes.merging import Reading
 from fvtf.rankers import Needs, ranker_class
 
@@ -71,20 +72,6 @@ def encoders_of(config: Config, needs: Needs) -> dict[str, str | None]:
     if "text" in needs.reads:
         wanted["text"] = encoders.check_encoder(config.text_encoder or encoders.DEFAULT_TEXT_ENCODER, "text")
     return wanted
-
-
-def learn_values(data: FeatureStore, events: pl.DataFrame, needs: Needs) -> None:
-    """Give codes to the values that have become common enough, and code the users and items anew."""
-    vocabulary = data.vocabulary.with_values(
-        "context", events, np.ones(len(events), np.int32), data.users.rows(events[USER])
-    )
-    for side in SIDES:
-        entities = data.side(side)
-        # An embedding needs events. Without one, two items that share a value are already akin.
-        counts = entities.trained if needs.embeds_values else (entities.trained > 0) + np.int32(1)
-        vocabulary = vocabulary.with_values(side, entities.frame, counts)
-        entities.codes, entities.weights = vocabulary.encode(side, entities.frame)
-    data.vocabulary = vocabulary
 
 
 def _entities(side: Entity, table: pl.DataFrame, modalities: list[Modality], needs: Needs) -> tuple[Content, Entities]:

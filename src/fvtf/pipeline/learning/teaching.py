@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from fvtf.config import Config
@@ -10,12 +11,11 @@ from fvtf.data import spill
 from fvtf.data.events import Events
 from fvtf.data.feature_store import FeatureStore
 from fvtf.data.instances import held_out
-from fvtf.data.schema import SIDES
+from fvtf.data.schema import SIDES, USER
 from fvtf.pipeline.calibration import Calibration
-from fvtf.pipeline.learning.preparing import learn_values
 from fvtf.pipeline.model import Scorer
 from fvtf.pipeline.queries.evaluating import click_measures
-from fvtf.rankers import ranker_class
+from fvtf.rankers import Needs, ranker_class
 
 
 def fit_ranker(
@@ -43,3 +43,17 @@ def code_new_values(scorer: Scorer, events: pl.DataFrame) -> Events:
         entities.trained += entities.counts(events[side])
     learn_values(data, spill.sample(events), scorer.ranker.needs(scorer.config))
     return data.code(events)
+
+
+def learn_values(data: FeatureStore, events: pl.DataFrame, needs: Needs) -> None:
+    """Give codes to the values that have become common enough, and code the users and items anew."""
+    vocabulary = data.vocabulary.with_values(
+        "context", events, np.ones(len(events), np.int32), data.users.rows(events[USER])
+    )
+    for side in SIDES:
+        entities = data.side(side)
+        # An embedding needs events. Without one, two items that share a value are already akin.
+        counts = entities.trained if needs.embeds_values else (entities.trained > 0) + np.int32(1)
+        vocabulary = vocabulary.with_values(side, entities.frame, counts)
+        entities.codes, entities.weights = vocabulary.encode(side, entities.frame)
+    data.vocabulary = vocabulary

@@ -21,6 +21,8 @@ from fvtf.pipeline.writes.changes import event_changes, read_written_events
 from fvtf.pipeline.writes.told_events import as_typed
 
 HELD_OUT = 0.2  # of the events, which steer a new fit and are then taken in
+# A full update passes over the whole log. In a large one it waits until the events since the last are this share of it.
+LARGE_LOG, FULL_AT = 200_000, 0.02
 
 
 def update(model: Model, source: Source | None, encoding: str | None) -> dict[str, Any]:
@@ -32,17 +34,29 @@ def update(model: Model, source: Source | None, encoding: str | None) -> dict[st
     if model.ledger.pending:
         events = code_new_values(model, outcomes(as_typed(stack(model.ledger.pending), data.schema), data.schema))
         data.history.settle()
-        model.recent, count = latest(model.recent, events), len(events)
-        if model.ranker.is_outgrown(data) and (whole := _whole_log(model)):
-            _fit_anew(model, whole)
-        else:
-            model.ranker.update(data, events)
-        recalibrate(model, model.recent)
-        model.retriever.update(data, model.config.effort, model.config.seed)
+        count = len(events)
+        _learn(model, events)
         model.ledger.mark_learned()
         model.report["updates"] = model.report.get("updates", 0) + 1
     say(f"Learned from {count:,} events in {time.perf_counter() - started:.1f} s.")
     return {"events": count, "users": len(data.users) - users, "items": len(data.items) - items}
+
+
+def _learn(model: Model, events: Events) -> None:
+    data, absorbed = model.data, model.recent.take(slice(max(len(model.recent) - model.absorbed, 0), None))
+    model.recent = latest(model.recent, events)
+    model.absorbed += len(events)
+    whole = _whole_log(model) if model.ranker.is_outgrown(data) else None
+    if not whole and data.history.events >= LARGE_LOG and model.absorbed < FULL_AT * data.history.events:
+        model.ranker.absorb(data, events)  # retrieval has followed them as they were added
+    else:
+        if whole:
+            _fit_anew(model, whole)
+        else:
+            model.ranker.update(data, events, absorbed)
+        model.retriever.update(data, model.config.effort, model.config.seed)
+        model.absorbed = 0
+    recalibrate(model, model.recent)
 
 
 def _whole_log(model: Model) -> Events | None:

@@ -11,20 +11,17 @@ from fvtf.data import spill
 from fvtf.data.events import Events
 from fvtf.data.examples import Instances
 from fvtf.data.feature_store import FeatureStore
-from fvtf.data.fields import Coded
-from fvtf.data.instances import negative_pool
-from fvtf.data.sampling import with_negatives
 from fvtf.evaluation.metrics import auc
 from fvtf.models.shape import LOGIT
 from fvtf.rankers.factorisation.cavities import CavityRows
 from fvtf.rankers.factorisation.ensemble import SideFit, joined, together
 from fvtf.rankers.factorisation.gaussian import BIAS, FACTORS, PAIRS, SUMMARY, F, Lookup
 from fvtf.rankers.factorisation.model import Factorisation
-from fvtf.rankers.factorisation.pairs import Pairs, Triples
+from fvtf.rankers.factorisation.pairs import Pairs, Triples, as_evidence
 from fvtf.rankers.factorisation.posteriors import Posteriors
 from fvtf.rankers.factorisation.side_information import Layout
+from fvtf.rankers.factorisation.solver import NO_CAVITIES
 from fvtf.rankers.factorisation.sweeps import (
-    NO_CAVITIES,
     Hyperparameters,
     PriorRegression,
     SideEstimator,
@@ -188,16 +185,12 @@ def _standardisation(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _pairs(data: FeatureStore, negatives: int, random: np.random.Generator) -> Pairs:
-    """Those of the whole history and, where they are all clicks, so many drawn ones for each."""
+    """Those of the whole history."""
     past = data.history.whole(len(data.users))
 
     def triples(span: tuple[int, int]) -> Triples:
         part = past.span(*span)
-        nothing = np.zeros((len(part.item), 0), np.int32)
-        rows = Events(span[0] + part.owner, part.item, part.time, part.label, Coded(nothing, nothing))
-        if not data.schema.label:
-            rows = with_negatives(rows, negatives, negative_pool(data), random)[0]
-        return rows.user, rows.item, rows.label
+        return as_evidence(data, (span[0] + part.owner, part.item, part.label), negatives, random)
 
     return Pairs(map(triples, spill.spans(past.start)), len(data.users), len(data.items))
 

@@ -6,6 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fvtf.data import spill
+from fvtf.data.events import Events
+from fvtf.data.feature_store import FeatureStore
+from fvtf.data.fields import Coded
+from fvtf.data.instances import negative_pool
+from fvtf.data.sampling import with_negatives
 
 Triples = tuple[np.ndarray, np.ndarray, np.ndarray]  # user, item, label
 
@@ -50,6 +55,16 @@ class Pairs:
         likes = np.rint(np.add.reduceat(keys & 1, first) * (255 / counts)).astype(np.uint8)
         user, item = np.divmod(keys[first] >> 1, self.items)
         return [user.astype(np.int32), item.astype(np.int32), likes, counts.clip(max=255).astype(np.uint8)]
+
+
+def as_evidence(data: FeatureStore, events: Triples, negatives: int, random: np.random.Generator) -> Triples:
+    """The events and, where they are all clicks, so many drawn ones for each."""
+    if data.schema.label:
+        return events
+    (user, item, label), nothing = events, np.zeros((len(events[0]), 0), np.int32)
+    clicks = Events(user, item, np.zeros(len(user), np.int64), label, Coded(nothing, nothing))
+    rows = with_negatives(clicks, negatives, negative_pool(data), random)[0]
+    return rows.user, rows.item, rows.label
 
 
 def _by_first(columns: list[np.ndarray]) -> list[np.ndarray]:

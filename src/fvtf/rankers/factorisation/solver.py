@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fvtf.compiled import inline, kernel
+from fvtf.compiled import inline, kernel, spread
 from fvtf.rankers.factorisation import gaussian
 from fvtf.rankers.factorisation.gaussian import BIAS, F, Lanes, Lookup, absorb, as_phi, evidence, project
 from fvtf.rankers.factorisation.pairs import Edges
@@ -20,10 +20,11 @@ from fvtf.rankers.factorisation.simd import load, prefetch, put, store, total, z
 
 MAX_STEP = 1.5  # in logits: the root mean square over an entity's pairs
 AHEAD = 12  # edges. The other side of a large log is not in the processor's cache.
+NO_CAVITIES = Lookup(np.zeros((0, 0), F), np.zeros(0, np.int32))
 
 
 class Estimates(NamedTuple):
-    """Of all users, or all items. Each is [entities, K], but the last is one row for all."""
+    """Of all users, or all items. Each is [entities, K], but the last may be one row for all."""
 
     mean: np.ndarray
     variance: np.ndarray
@@ -41,6 +42,19 @@ class Scratch(NamedTuple):
         return Scratch(gaussian.aligned(width, width), np.empty(pairs, F), np.empty(pairs, F))
 
 
+def sweep(
+    which: np.ndarray, edges: Edges, own: Estimates, other: Estimates, base: float, cavities: Lookup = NO_CAVITIES
+) -> None:
+    """`newton_step`, on several threads."""
+    counts, width = edges.counts[which], own.mean.shape[1]
+
+    def work(first: int, end: int) -> None:
+        scratch = Scratch.of(width, counts[first:end].max(initial=0))
+        newton_step(which[first:end], edges, own, other, F(base), cavities, scratch, (0,) * width)
+
+    spread(work, len(which), np.cumsum(counts))
+
+
 @kernel
 def newton_step(
     which: np.ndarray,
@@ -53,8 +67,9 @@ def newton_step(
     lanes: Lanes,
 ) -> None:
     """Move the entities `which` towards their Laplace posteriors, and write the cavities of their edges, if any."""
-    covariance, prior_precision = scratch.covariance, 1 / load(own.prior_variance, 0, lanes)
+    covariance = scratch.covariance
     for entity in which:
+        prior_precision = 1 / load(own.prior_variance, min(entity, len(own.prior_variance) - 1), lanes)
         first, count = edges.start[entity], edges.start[entity + 1] - edges.start[entity]
         mean, variance = load(own.mean, entity, lanes), load(own.variance, entity, lanes)
         own_phi = as_phi(mean)

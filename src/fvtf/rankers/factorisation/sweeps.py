@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from fvtf.compiled import spread
 from fvtf.config import Effort
 from fvtf.console import progress, say
 from fvtf.data import spill
 from fvtf.data.entities import Entities
+from fvtf.rankers.factorisation import solver
 from fvtf.rankers.factorisation.coordinates import activity, coordinates
 from fvtf.rankers.factorisation.ensemble import SideFit
 from fvtf.rankers.factorisation.gaussian import BIAS, FACTORS, F, Lookup, aligned, means, stored, variances
@@ -20,7 +20,7 @@ from fvtf.rankers.factorisation.pairs import Edges, Pairs
 from fvtf.rankers.factorisation.posteriors import Posteriors
 from fvtf.rankers.factorisation.priors import Prior, Regression
 from fvtf.rankers.factorisation.side_information import Layout, SideInformation
-from fvtf.rankers.factorisation.solver import Estimates, Scratch, newton_step
+from fvtf.rankers.factorisation.solver import NO_CAVITIES, Estimates
 from fvtf.training import exchange, workers
 from fvtf.training.checkpoints import Checkpoint
 
@@ -29,7 +29,6 @@ CHUNK = 2**15
 MANY = 200_000  # users and items, from which many coordinates would take too much memory
 DENSE_FROM = 15  # pairs for each user and item, from which many factors pay
 SMALL = 300_000  # pairs
-NO_CAVITIES = Lookup(np.zeros((0, 0), F), np.zeros(0, np.int32))
 
 
 class Hyperparameters(NamedTuple):
@@ -86,13 +85,7 @@ class SideEstimator:
         self.prior_mean[:] = saved.prior_mean
 
     def step(self, other: "SideEstimator", base: float, which: np.ndarray, cavities: Lookup = NO_CAVITIES) -> None:
-        counts, lanes = self.edges.counts[which], (0,) * self.width
-
-        def work(first: int, end: int) -> None:
-            some, scratch = which[first:end], Scratch.of(self.width, counts[first:end].max(initial=0))
-            newton_step(some, self.edges, self.estimates, other.estimates, F(base), cavities, scratch, lanes)
-
-        spread(work, len(which), np.cumsum(counts))
+        solver.sweep(which, self.edges, self.estimates, other.estimates, base, cavities)
         spill.release()
 
     def step_together(self, other: "SideEstimator", base: float, which: np.ndarray) -> None:
