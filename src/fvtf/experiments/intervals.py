@@ -6,7 +6,7 @@ DeLong and Clarke-Pearson, 1988) is summed within its group. Which seed was used
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -33,6 +33,7 @@ class Arm:
     name: str
     runs: list[Run]
     like: "Arm | None" = None
+    _influences: dict[str, np.ndarray] = field(default_factory=dict, init=False)
 
     def values(self, measure: str) -> np.ndarray:
         return np.array([run.metrics[measure] for run in self.runs], float)
@@ -44,6 +45,12 @@ class Arm:
         """The standard deviation over seeds; NaN for one."""
         return float(self.values(measure).std(ddof=1)) if len(self.runs) > 1 else np.nan
 
+    def influence(self, measure: Measure) -> np.ndarray:
+        """Each test row's, averaged over the runs."""
+        if measure not in self._influences:
+            self._influences[measure] = np.mean([_influence(run, measure) for run in self.runs], axis=0)
+        return self._influences[measure]
+
     @property
     def epoch_seconds(self) -> float:
         return float(np.median([run.epoch_seconds for run in self.runs]))
@@ -53,7 +60,7 @@ def difference(these: Sequence[Arm], those: Sequence[Arm], measure: Measure = "a
     """The mean of `these` less the mean of `those`."""
     weighted = [(arm, 1 / len(these)) for arm in these] + [(arm, -1 / len(those)) for arm in those]
     value = sum(weight * arm.mean(measure) for arm, weight in weighted)
-    influence = sum(weight / len(arm.runs) * _influence(run, measure) for arm, weight in weighted for run in arm.runs)
+    influence = sum(weight * arm.influence(measure) for arm, weight in weighted)
     groups = np.unique(these[0].runs[0].groups, return_inverse=True)[1]
     sums = np.bincount(groups, influence)
     if len(sums) < 2:
