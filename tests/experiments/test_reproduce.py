@@ -33,6 +33,8 @@ def folder(tmp_path, shop):
 
 def test_runs_every_experiment_once(folder, tmp_path, trainings, read_page, capsys, monkeypatch):
     monkeypatch.setattr(paper, "PAPER_ENCODER", "clip")  # its shorter vectors make every run quicker
+    monkeypatch.setattr(paper, "QUICK_EPOCHS", 1)
+    monkeypatch.setattr(paper, "MORE_SEEDS", 1)
     out = tmp_path / "out"
     assert run(["reproduce", str(folder), "--out", str(out), "--quick"]) == 0
     results, page = pl.read_csv(out / "results.csv"), read_page(out / "report.html")

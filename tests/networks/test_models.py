@@ -1,5 +1,6 @@
 """What every network owes, and the registry."""
 
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 
 from fvtf import models
 from fvtf.data.fields import Coded
-from fvtf.errors import ConfigError
+from fvtf.errors import ConfigError, TrainingError
 from fvtf.evaluation.metrics import auc
 from fvtf.hardware import choose_device
 from fvtf.models import plus_arrays
@@ -20,6 +21,7 @@ DEVICE = choose_device("auto")  # so a machine with a GPU tests that
 CPU = torch.device("cpu")
 NAMES = [name for name in models.NAMES if name != "fvtf-plus"]  # which works on features, and has tests of its own
 WITH_PICTURES = ["fvtf", "mlfm", "vbpr", "dicm", "cmbf"]
+PLUGIN = "from fvtf.models import lr, register\n@register('mine')\nclass Mine(lr.LR):\n    "
 SPARE = {
     "no pictures": {"pictures": False},
     "only ids": {"features": False, "context": False, "pictures": False},
@@ -131,11 +133,20 @@ def test_an_unknown_model_lists_the_known():
 
 def test_a_plugin_trains_like_any_model(tmp_path, log, monkeypatch):
     monkeypatch.setattr(models, "_registered", {})
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    (tmp_path / "my_layers.py").write_text("from fvtf.models.lr import LR as Base")
     (tmp_path / "mine.py").write_text(
-        "from fvtf.models import register\nfrom fvtf.models.lr import LR\n@register('mine')\nclass Mine(LR): pass"
+        "from fvtf.models import register\nfrom my_layers import Base\n@register('mine')\nclass Mine(Base): pass"
     )
     models.load_plugin(tmp_path / "mine.py")
     assert auc_on(trained(log, "mine"), log.examples) > 0.8
+
+
+@pytest.mark.parametrize(("result", "shown"), [((), "a tuple"), (torch.zeros(9, 1), r"\[9, 1\]")])
+def test_a_network_must_give_one_logit_a_row(log, monkeypatch, result, shown):
+    monkeypatch.setattr(models.network_class("lr"), "forward", lambda *_: result)
+    with pytest.raises(TrainingError, match=f"LR must give one logit a row.*not {shown}"):
+        trained(log, "lr")
 
 
 @pytest.mark.parametrize(
@@ -148,6 +159,8 @@ def test_a_plugin_trains_like_any_model(tmp_path, log, monkeypatch):
         ("from fvtf.models import register\nregister('fm')", "built-in"),
         ("from fvtf.models import register\nregister('mine')(dict)", "subclass of"),
         ("from fvtf.models import register\n@register\nclass Mine: pass", "needs the model's name"),
+        (f"{PLUGIN}class Settings: depth = 2", r"Settings of 'mine'.*Strict"),
+        (f"{PLUGIN}recipe = dict(epochs=4)", r"recipe of 'mine'.*Recipe\(epochs"),
     ],
 )
 def test_a_faulty_plugin_is_explained(tmp_path, code, message):

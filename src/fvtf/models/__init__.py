@@ -9,6 +9,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fvtf.config import Recipe, Strict
 from fvtf.errors import ConfigError
 from fvtf.extras import needs_extra
 
@@ -61,6 +62,10 @@ def register[NetworkClass: type[Network]](name: str) -> Callable[[NetworkClass],
 
         if not (isinstance(network, type) and issubclass(network, Network)):
             raise ConfigError(f"The model {name!r} must be a subclass of fvtf.models.base.Network.")
+        if not (isinstance(network.Settings, type) and issubclass(network.Settings, Strict)):
+            raise ConfigError(f"The Settings of {name!r} must be a subclass of fvtf.config.Strict.")
+        if not isinstance(network.recipe, Recipe):
+            raise ConfigError(f"The recipe of {name!r} must be a fvtf.config.Recipe, such as Recipe(epochs=4).")
         _registered[name] = network
         return network
 
@@ -68,7 +73,7 @@ def register[NetworkClass: type[Network]](name: str) -> Callable[[NetworkClass],
 
 
 def load_plugin(path: str | Path) -> None:
-    """Run a Python file that registers one or more models."""
+    """Run a Python file that registers one or more models. It can import the files beside it, as a script can."""
     path = Path(path)
     if not path.is_file():
         raise ConfigError(f"The plugin {path} is not a file. Give the path of a Python file.")
@@ -77,6 +82,7 @@ def load_plugin(path: str | Path) -> None:
     assert spec is not None
     module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)  # pydantic looks annotations up there
     before = dict(_registered)
+    sys.path.append(str(path.resolve().parent))  # last, so that none of its neighbours hides a library
     try:
         loader.exec_module(module)
     except Exception as error:

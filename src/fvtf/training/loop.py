@@ -119,9 +119,10 @@ class Trainer:
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
             logits = self.network(self.batches[mine])
         labels = send(self.batches.examples.rows.label[mine].astype(np.float32), self.device)
-        if logits.shape != labels.shape:
+        if not isinstance(logits, Tensor) or logits.shape != labels.shape:
             name = type(self.network).__name__
-            raise TrainingError(f"{name} must give one logit a row, shaped [{len(mine)}], not {list(logits.shape)}.")
+            given = list(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
+            raise TrainingError(f"{name} must give one logit a row, shaped [{len(mine)}], not {given}.")
         counts = self.batches.examples.rows.weight
         shares = None if counts is None else send(counts[mine] / self.mean_count, self.device)
         loss = weight * functional.binary_cross_entropy_with_logits(logits.float(), labels, shares)
