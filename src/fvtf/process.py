@@ -4,11 +4,16 @@ import ctypes
 import math
 import os
 import platform
+import sys
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+# How long a thread of PyTorch or LightGBM waits awake for another. OpenMP's own 300,000 are milliseconds at each of
+# thousands of barriers, on a core that the awaited thread needs when the machine is busy.
+SPINS = 3000
 is_ours = False  # whether `take_over` was called
 
 
@@ -18,6 +23,8 @@ def take_over() -> None:
     is_ours = True
     if "LOCAL_WORLD_SIZE" in os.environ or cores() < _visible_cores():  # else PyTorch knows best
         os.environ["OMP_NUM_THREADS"] = str(threads())
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))
     warnings.filterwarnings("ignore", "Image size .* could be decompression bomb")  # io.pictures has its own limit
 
 
@@ -27,6 +34,18 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_threshold = -1, -3  # as in malloc.h
         ctypes.CDLL(None).mallopt(trim_threshold, 2**28)
         ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+
+
+@contextmanager
+def without_importing(*packages: str) -> Iterator[None]:
+    """In the `fvtf` command, those that are not loaded yet seem not to be installed."""
+    hidden = [name for name in packages if is_ours and name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 def threads() -> int:
