@@ -71,3 +71,17 @@ def spread(work: Callable[[int, int], None], size: int, cost: np.ndarray | None 
     cuts = marks.astype(np.int64) if cost is None else np.searchsorted(cost, marks)
     with ThreadPoolExecutor(count, initializer=lambda: setattr(_thread, "busy", True)) as pool:
         list(pool.map(lambda part: work(*part), pairwise([0, *cuts.tolist(), size])))
+
+
+def in_blocks(work: Callable[[slice], None], size: int, block: int, cost: float = 1) -> None:
+    """Run `work(rows)` on each `block` of rows, as `spread` does. A row costs as much as so many events."""
+
+    def run(first: int, end: int) -> None:
+        for start in range(first * block, end * block, block):
+            work(slice(start, start + block))
+
+    if size <= block:
+        work(slice(size))
+    else:
+        count = -(-size // block)
+        spread(run, count, np.arange(1, 1 + count) * block * cost)

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import fvtf
+from fvtf.errors import DataError
 from fvtf.evaluation.metrics import auc
 from fvtf.export import export
 from fvtf.export.onnx_scores import Exported
@@ -190,3 +191,23 @@ def test_taking_in_the_validation_rows_keeps_the_mean_score():
     assert scores(model, log[VALID:]).mean() == pytest.approx((1 / (1 + np.exp(-logit[VALID:]))).mean(), abs=0.012)
     with model.store.reading() as inner:
         assert abs(inner.calibration.offset[0]) < 0.1  # so it had nothing to undo
+
+
+def test_the_few_useful_columns_of_a_wide_context_are_found_and_named():
+    random = np.random.default_rng(0)
+    numbers = random.normal(size=(3000, 90)).round(2)  # as bins, more variables than are fitted
+    logit = numbers[:, -1] - numbers[:, -2]
+    log = pl.DataFrame({f"c{n}": column for n, column in enumerate(numbers.T)})
+    log = log.with_columns(truth=logit, label=(random.logistic(size=len(log)) < logit).astype(int))
+    model = fvtf.train(fvtf.Dataset(log[:2000].drop("truth"), valid=log[2000:2400].drop("truth")))
+    assert shortfall(model, log[2400:]) < 0.03
+    gains = {row["name"]: row["gain"] for row in model.info()["training"]["columns"]}
+    assert min(gains["c88"], gains["c89"]) > 0.05
+    assert sum(gain is not None for gain in gains.values()) == 40
+
+
+def test_a_table_of_too_many_columns_is_refused():
+    log = pl.DataFrame({"user": ["a", "b"], "item": ["x", "y"], "label": [0, 1]})
+    items = pl.DataFrame({"item": ["x", "y"]} | {f"c{n}": [1, 2] for n in range(2100)})
+    with pytest.raises(DataError, match=r"The items: 2,101 columns are too many, as a model takes 2,000"):
+        fvtf.Dataset(log, items=items)

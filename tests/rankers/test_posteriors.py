@@ -101,3 +101,16 @@ def test_joined_fits_give_the_mean_of_their_logits():
 
     users, items = np.random.default_rng(0).normal(size=(2, 2, K))
     assert logit(joined(users, K), joined(items, K)) == pytest.approx(np.mean(list(map(logit, users, items))))
+
+
+@pytest.mark.parametrize(("useful", "least"), [(0, -0.03), (2, 0.4), (150, 0.15)])
+def test_a_prior_over_many_columns_finds_a_few_strong_ones_or_many_faint_ones(useful, least):
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(1200, 400)).astype(np.float32)
+    target = (inputs[:, :useful].sum(1) / max(useful, 1) ** 0.5 + random.normal(size=1200)).astype(np.float32)[:, None]
+    known, new = (SideInformation(np.hsplit(part, 400), [], range(400)) for part in np.split(inputs, 2))
+    prior, left_out = Regression(known, 600, 0).fit(0, target[:600], np.ones(600, np.float32))
+    pairs = (left_out, target[:600]), (prior(new, 600), target[600:])
+    claimed, real = (1 - np.mean((guess - truth) ** 2) / truth.var() for guess, truth in pairs)
+    assert real > least
+    assert claimed < real + 0.08

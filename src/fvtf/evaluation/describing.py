@@ -9,17 +9,17 @@ from rich.text import Text
 from fvtf.console import table_of
 
 NOTICEABLE = 0.001  # of AUC
+MEASURES = {"AUC": "auc", "log loss": "logloss", "per-user AUC": "user_auc", "calibration error": "calibration_error"}
 BASELINES = {"popularity": "best sellers", "own_items": "own items", "item_to_item": "item to item"}
 
 
 def describe(metrics: dict[str, Any], baseline: dict[str, Any] | None = None) -> Group:
-    clicks = table_of("", "rows", "AUC", "log loss", "per-user AUC", "calibration error")
+    clicks = table_of("", "rows", *MEASURES)
     rows = [("all", metrics), ("new users", metrics["new_users"]), ("new items", metrics["new_items"])]
     rows += [("shrunken rates", baseline)] if baseline else []
     for title, row in (*rows, *((f"goal: {name}", row) for name, row in metrics.get("goals", {}).items())):
         if row["rows"]:
-            figures = _cells(row, "auc", "logloss", "user_auc", "calibration_error")
-            clicks.add_row(Text(title), f"{row['rows']:,}", *figures)
+            clicks.add_row(Text(title), f"{row['rows']:,}", *_cells(row, *MEASURES.values()))
     parts: list[Any] = [clicks]
     if lists := metrics.get("ranking"):
         parts += ["", describe_lists(lists)]
@@ -46,11 +46,10 @@ def list_rows(lists: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 def describe_beside(report: dict[str, Any], earlier: dict[str, Any]) -> Table:
     """What two trainings measured."""
-    table = table_of("", "rows", "AUC", "log loss", "per-user AUC", "calibration error")
+    table = table_of("", "rows", *MEASURES)
     for title, training in (("this model", report), ("the earlier model", earlier)):
         row = training.get("test") or training["valid"]
-        figures = (row[name] for name in ("auc", "logloss", "user_auc", "calibration_error"))
-        table.add_row(title, f"{row['rows']:,}", *("" if figure is None else f"{figure:.4f}" for figure in figures))
+        table.add_row(title, f"{row['rows']:,}", *_cells(row, *MEASURES.values()))
     return table
 
 
@@ -75,24 +74,26 @@ def describe_ablation(ablation: list[dict[str, Any]]) -> Group:
         gains = row["known_items"], row["new_items"]
         known, new = (gain is not None and gain >= NOTICEABLE for gain in gains)
         verdict = "helps" if known else "helps new items" if new else "does not help here"
-        table.add_row(Text(row["name"]), *("" if gain is None else f"{gain:+.4f}" for gain in gains), verdict)
+        table.add_row(Text(row["name"]), *_cells(row, "known_items", "new_items", form="+.4f"), verdict)
         idle += not (known or new)
     caution = ["Two that say the same add nothing to each other, so leave out one at a time."] * (idle > 1)
     return Group(Text("\nAUC that each modality adds to all the rest, on the validation events:"), table, *caution)
 
 
-def _cells(row: dict[str, Any], *names: str) -> list[str]:
-    return ["" if row[name] is None else f"{row[name]:.4f}" for name in names]
-
-
 def describe_columns(columns: list[dict[str, Any]]) -> Group:
     table, idle = table_of("column", "of", "all rows", "new users or items"), []
-    for row in sorted(columns, key=lambda row: -(row["gain"] or 0)):
-        gains = row["gain"], row["new"]
-        if any(gain is not None and gain >= NOTICEABLE for gain in gains):
-            table.add_row(Text(row["name"]), row["side"], *("" if gain is None else f"{gain:+.4f}" for gain in gains))
+    measured = [row for row in columns if row["gain"] is not None]
+    for row in sorted(measured, key=lambda row: -row["gain"]):
+        if max(row["gain"], row["new"] or 0) >= NOTICEABLE:
+            table.add_row(Text(row["name"]), row["side"], *_cells(row, "gain", "new", form="+.4f"))
         else:
             idle.append(row["name"])
     parts: list[Any] = [Text("\nAUC that each column adds to all the rest, on the validation events:")]
     parts += [table] if table.row_count else []
-    return Group(*parts, *([Text(f"Under {NOTICEABLE}: {', '.join(idle)}.")] if idle else []))
+    parts += [Text(f"Under {NOTICEABLE}: {', '.join(idle)}.")] if idle else []
+    others = len(columns) - len(measured)
+    return Group(*parts, *([f"Not measured: {others:,} columns."] if others else []))
+
+
+def _cells(row: dict[str, Any], *names: str, form: str = ".4f") -> list[str]:
+    return ["" if row[name] is None else format(row[name], form) for name in names]

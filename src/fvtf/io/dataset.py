@@ -26,6 +26,8 @@ from fvtf.io.roles import no_column, spelled
 from fvtf.io.summary import summarise
 from fvtf.io.tables import Source, frame_kind, name_of, read_batches, read_table, stack
 
+MAX_FEATURES, SPARE_COLUMNS = 2000, 10  # of the events, the items or the users; and room for their roles
+
 
 class Dataset:
     """Events, with optional tables of items and users, pictures and vectors. Roles and kinds are inferred.
@@ -80,6 +82,8 @@ class Dataset:
         batches, where = read_batches(events, encoding, header), name_of(events, "events")
         table = next(batches)
         item_tables, user_tables = ([read_table(s, encoding) for s in each] for each in (item_sources, user_sources))
+        for name, tables in ((where, [table]), ("The items", item_tables), ("The users", user_tables)):
+            _check_width(tables, config.ignore, name)
         found = find_roles(table, config, where, item_tables)
         for side, described in ((USER, user_sources), (ITEM, item_sources or images or vectors)):
             if described and side not in found:
@@ -182,6 +186,15 @@ class Dataset:
         if len(ids) and ids.str.contains(r"^\d+\.0$").all():
             say(f"{where}: the {side} ids are written like {ids.min()!r}. Other files must keep that .0 to match them.")
         return ids
+
+
+def _check_width(tables: list[pl.DataFrame], ignored: Sequence[str], where: str) -> None:
+    count = sum(table.width - sum(bool(spelled(table.columns, name)) for name in ignored) for table in tables)
+    if count > MAX_FEATURES + SPARE_COLUMNS:
+        raise DataError(
+            f"{where}: {count:,} columns are too many, as a model takes {MAX_FEATURES:,} beside ids, labels and times. "
+            "Leave some out with --ignore, or give the numbers of an item's embedding with --vectors."
+        )
 
 
 def _mean_weights(events: pl.DataFrame, schema: Schema) -> tuple[float, float]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fvtf.compiled import in_blocks
 from fvtf.data.examples import Examples
 from fvtf.data.fields import Coded
 from fvtf.models.shape import LOGIT
@@ -20,8 +21,8 @@ GROUP, BLOCK = 32, 1024
 def logits(weights: Mapping[str, np.ndarray], examples: Examples, slots: tuple[int, ...]) -> np.ndarray:
     """`weights` are the network's, by their names in PyTorch. `slots` are those of the context's fields."""
     result, layers = examples.features[:, LOGIT] + weights["out.bias"], _layers(weights)
-    for first in range(0, len(result), BLOCK):
-        rows = slice(first, first + BLOCK)
+
+    def work(rows: slice) -> None:
         inputs, count = examples.features[rows], len(result[rows])
         if slots:
             inputs = _with_context(inputs, weights["embed.weight"], examples.rows.context.take(rows), slots)
@@ -29,6 +30,8 @@ def logits(weights: Mapping[str, np.ndarray], examples: Examples, slots: tuple[i
             inputs = np.vstack([inputs, np.zeros((-count % GROUP, inputs.shape[1]), np.float32)])
         hidden = _through(layers, inputs.reshape(-1, GROUP, inputs.shape[1]))
         result[rows] += (hidden @ weights["out.weight"][0]).ravel()[:count]
+
+    in_blocks(work, len(result), BLOCK)
     return result
 
 
@@ -39,7 +42,9 @@ def traced(weights: Mapping[str, np.ndarray], features: Any, context: Coded, slo
 
 
 def _with_context(features: np.ndarray, table: np.ndarray, context: Coded, slots: tuple[int, ...]) -> np.ndarray:
-    fields = np.add.reduceat(table[context.codes] * context.weights[:, :, None], np.cumsum([0, *slots[:-1]]), axis=1)
+    fields = table.take(context.codes, axis=0) * context.weights[:, :, None]
+    if max(slots) > 1:
+        fields = np.add.reduceat(fields, np.cumsum([0, *slots[:-1]]), axis=1)
     return np.hstack([features, fields.reshape(-1, len(slots) * table.shape[1])])
 
 

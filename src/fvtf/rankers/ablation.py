@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fvtf.compiled import spread
 from fvtf.data.examples import Examples
 from fvtf.data.fields import Coded, Side, with_slots
 from fvtf.data.schema import Entity
@@ -17,7 +18,8 @@ from fvtf.rankers.factorisation.gaussian import BIAS, means, variances
 from fvtf.rankers.factorisation.model import Factorisation
 from fvtf.rankers.factorisation.side_information import SideInformation
 
-ROWS = 30_000
+ROWS = 20_000
+MEASURED = 40  # columns of the context or of a side, at most: those that move the scores most
 REFITTED = 6  # columns of a side, those that move its priors most. The others stay in the priors.
 Aucs = dict[str, float | None]
 
@@ -39,6 +41,7 @@ class Ablation:
         self.rows = valid.rows.take(some)
         self.valid = replace(valid, rows=self.rows, history=valid.history[some], features=valid.features[some].copy())
         self.stages = [(stage, stage.variables(self.data, self.rows)) for stage in stages.present.values()]
+        self.crosses = stages.crosses
         self.shuffle = np.random.default_rng(0).permutation(len(self.rows))
 
     def of_modalities(self) -> list[dict[str, Any]]:
@@ -52,30 +55,42 @@ class Ablation:
 
     def of_columns(self) -> list[dict[str, Any]]:
         """`gain` is for the rows as they are. `new` is for new users or new items, of whichever the column is."""
-        results, whole = [], self._auc(self.network(self.valid))
+        return self._of_context() + self._of_side("user") + self._of_side("item")
+
+    def _of_context(self) -> list[dict[str, Any]]:
         names = {column.name: column.source or column.name for column in self.data.schema.context}
-        for field, slots in with_slots(self.data.vocabulary.of("context")):
-            if field.name in names:
-                codes, weights = (array.copy() for array in self.rows.context)
-                codes[:, slots], weights[:, slots] = codes[self.shuffle, slots], weights[self.shuffle, slots]
-                logits = self.network(replace(self.valid, rows=replace(self.rows, context=Coded(codes, weights))))
-                gain = _difference(whole, self._auc(logits, ("context", field.name)))
-                results.append({"name": names[field.name], "side": "context", "gain": gain, "new": None})
-        sides: tuple[Entity, ...] = ("user", "item")
-        for side in sides:
-            layout = self.learner.layouts[side]
-            if not layout.fields:
-                continue
-            some = self.data.side(side).features(getattr(self.rows, side)[self.shuffle[:2000]])
-            spreads = self.model.priors[side].spreads(SideInformation.of(some, layout))
-            strongest = sorted(layout.fields, key=lambda field: -spreads[layout.place(field)])[:REFITTED]
-            compared = [field for field in layout.fields if field.kind != "numeric" and side == "item"]
-            with_all = self._aucs(side)
-            for field in layout.fields:
-                place = layout.place(field) if field in strongest else None
-                features = (VALUES, compared.index(field)) if field in compared else None
-                gains = _gains(with_all, self._aucs(side, place, features, (side, field.name)))
-                results.append({"name": field.name, "side": side, "gain": gains["all"], "new": gains["new"]})
+        slots = {field.name: own for field, own in with_slots(self.data.vocabulary.of("context"))}
+        spreads = self.crosses.spreads(self.stages[0][1]) if self.crosses and len(names) > MEASURED else {}
+        measured = sorted((name for name in slots if name in names), key=lambda n: -spreads.get(("context", n), 0))
+        gains, whole = {}, self._auc(self.network(self.valid))
+
+        def work(first: int, end: int) -> None:
+            for name in measured[first:end]:
+                context = Coded(*(array.copy() for array in self.rows.context))
+                for array in context:
+                    array[:, slots[name]] = array[self.shuffle, slots[name]]
+                logits = self.network(replace(self.valid, rows=replace(self.rows, context=context)))
+                gains[name] = _difference(whole, self._auc(logits, ("context", name)))
+
+        count = min(len(measured), MEASURED)
+        spread(work, count, np.arange(1, 1 + count) * len(self.rows))
+        return [{"name": names[n], "side": "context", "gain": gains.get(n), "new": None} for n in slots if n in names]
+
+    def _of_side(self, side: Entity) -> list[dict[str, Any]]:
+        layout, results = self.learner.layouts[side], []
+        if not layout.fields:
+            return []
+        some = self.data.side(side).features(getattr(self.rows, side)[self.shuffle[:2000]])
+        spreads, places = self.model.priors[side].spreads(SideInformation.of(some, layout)), layout.places
+        strongest = sorted(places, key=lambda name: -spreads[places[name]])
+        compared = [field.name for field in layout.fields if field.kind != "numeric" and side == "item"]
+        with_all = self._aucs(side)
+        for name in (field.name for field in layout.fields):
+            place = places[name] if name in strongest[:REFITTED] else None
+            features = (VALUES, compared.index(name)) if name in compared else None
+            is_measured = name in strongest[:MEASURED]
+            gains = _gains(with_all, self._aucs(side, place, features, (side, name))) if is_measured else {}
+            results.append({"name": name, "side": side, "gain": gains.get("all"), "new": gains.get("new")})
         return results
 
     def _aucs(

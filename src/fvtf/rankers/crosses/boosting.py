@@ -1,11 +1,16 @@
 """Extremely randomised boosted trees, over the counts and click rates that each row's cells have without its fold."""
 
+from dataclasses import replace
+from itertools import pairwise
+
 import numpy as np
 
 from fvtf.config import Config, Effort
-from fvtf.process import threads
-from fvtf.rankers.crosses.additive import FOLDS, folds
+from fvtf.evaluation.metrics import sigmoid
+from fvtf.process import threads, without_importing
+from fvtf.rankers.crosses.additive import SMALL
 from fvtf.rankers.crosses.cells import ROOT, Cells, F
+from fvtf.rankers.crosses.evidence import FOLDS, folds
 from fvtf.rankers.crosses.model import Crosses, Inputs
 from fvtf.rankers.crosses.variables import Rows, Variables
 from fvtf.trees import Forest
@@ -13,6 +18,7 @@ from fvtf.trees import Forest
 FEW = 8  # values, up to which a category gets a flag for each
 LARGE = 150  # events, from which a cell is read whole: its rate would differ between folds just enough to tell labels
 MAX_NUMBERS = 10**8  # in the features of the training rows
+HARD, LEAST_SHARE = 0.1, 0.1  # a row with such an error is always sampled, and any row so often
 WORK: dict[Effort, float] = {"quick": 1e7, "normal": 3e7, "best": 1.5e8}  # rows × trees
 SETTINGS = {
     "objective": "binary",
@@ -24,11 +30,13 @@ SETTINGS = {
     "path_smooth": 10,
     "feature_fraction": 0.4,
     "feature_fraction_bynode": 0.6,
-    "max_bin": 63,
+    "max_bin": 31,
+    "bin_construct_sample_cnt": 20_000,
     "force_col_wise": True,
     "deterministic": True,
     "verbose": -1,
 }
+LARGE_LOG = {"feature_fraction": 0.7}  # it gets few trees, so each must see more
 
 
 def inputs_of(variables: Variables, table: Cells, cells: np.ndarray) -> Inputs:
@@ -49,32 +57,48 @@ def inputs_of(variables: Variables, table: Cells, cells: np.ndarray) -> Inputs:
 
 def boost(crosses: Crosses, cells: np.ndarray, effects: np.ndarray, train: Rows, valid: Rows, config: Config) -> Forest:
     """The trees add to the rows' offsets. `effects` are the training rows' sums, each without its own fold."""
-    import lightgbm
+    with without_importing("sklearn"):  # which LightGBM would load if it is there, for over a second
+        import lightgbm
 
     inputs, table = crosses.inputs, crosses.cells
     width = 1 + len(inputs.amounts) + len(inputs.flags) + 2 * len(inputs.counted)
-    some = slice(None, None, -(-len(train.label) * width // MAX_NUMBERS))
-    counts = (each[:, some] for each in _without_own_fold(table, cells[inputs.counted], train))
+    some, weight = _telling(train, effects, MAX_NUMBERS / width, config.seed)
+    counts = _without_own_fold(table, cells[inputs.counted], train, some)
     features = np.vstack(inputs.blocks(train.values[:, some], cells[:, some], effects[None, some], *counts), dtype=F).T
-    train, valid_cells = train.take(some), table.find(valid.values)
+    is_large = len(train.label) > SMALL
+    trees = int(np.clip(WORK[config.effort] / len(train.label), WORK[config.effort] / 2e5, 1000))
+    train, valid_cells = train.take(some)._replace(weight=weight), table.find(valid.values)
     valid_features = inputs(valid.values, valid_cells, table.contents(valid_cells))
     sets = [
         lightgbm.Dataset(own, rows.label, weight=rows.weight, init_score=rows.offset if train.offset.any() else None)
         for own, rows in ((features, train), (valid_features, valid))
     ]
-    trees = int(np.clip(WORK[config.effort] / len(features), WORK[config.effort] / 2e5, 1000))
     rate = float(np.clip(30 / trees, 0.025, 0.3))
-    settings = SETTINGS | {"learning_rate": rate, "seed": config.seed % 2**31, "num_threads": threads()}
+    settings = SETTINGS | (LARGE_LOG if is_large else {})
+    settings |= {"learning_rate": rate, "seed": config.seed % 2**31, "num_threads": threads()}
     stop = lightgbm.early_stopping(round(2 / rate), verbose=False)
     return Forest.of(lightgbm.train(settings, sets[0], trees, valid_sets=sets[1:], callbacks=[stop]))
 
 
-def _without_own_fold(table: Cells, cells: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    events, clicks = table.events[cells], table.clicks[cells]
+def _telling(rows: Rows, effects: np.ndarray, limit: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """A sample of about `limit` rows at most, and weights that undo it. Of a large log it has few of the easy rows."""
+    error = np.abs(rows.label - sigmoid(rows.offset + effects))
+    share = np.clip(error / HARD, max(LEAST_SHARE, min(1, (SMALL / len(error)) ** 2)), 1)
+    share *= min(1, limit / share.sum())
+    some = np.flatnonzero(np.random.default_rng([seed, 4]).random(len(share)) < share)
+    return some, (rows.weight[some] * share.max() / share[some]).astype(F)
+
+
+def _without_own_fold(table: Cells, cells: np.ndarray, rows: Rows, some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The events and the clicks of `some` rows' cells."""
+    whole = table.contents(cells[:, some])
+    in_fold = replace(table, events=np.zeros_like(table.events), clicks=np.zeros_like(table.clicks))
     ends = np.searchsorted(folds(rows), 1 + np.arange(FOLDS + 1))
-    for fold in map(slice, ends, ends[1:]):
-        own, small = cells[:, fold], events[:, fold] < LARGE
-        for counts, weights in ((events, rows.weight[fold]), (clicks, rows.weight[fold] * rows.label[fold])):
-            in_fold = np.bincount(own.ravel(), np.tile(weights, len(own)), len(table.key)).astype(F)
-            counts[:, fold] -= small * in_fold[own]
-    return events, clicks
+    for first, end in pairwise(ends):
+        in_fold.count(cells[:, first:end], rows.take(slice(first, end)))
+        own = slice(*np.searchsorted(some, [first, end]))
+        met, small = cells[:, some[own]], whole.events[:, own] < LARGE
+        for counts, taken in ((whole.events, in_fold.events), (whole.clicks, in_fold.clicks)):
+            counts[:, own] -= small * taken.take(met)
+            taken[:] = 0
+    return whole.events, whole.clicks

@@ -72,25 +72,25 @@ class Cells:
             new, places = np.unique(key_of(parents, term, values[self.variable[term], rows]), return_inverse=True)
             cells[term, rows], size = size + places, size + len(new)
             keys.append(new)
-        if size > len(self.key):
+        self.add(keys, cells, users)
+        return cells
+
+    def add(self, keys: list[np.ndarray], cells: np.ndarray, users: np.ndarray) -> None:
+        """New cells for each term after the intercept. `cells` are those, old or new, that these users have met."""
+        if count := sum(map(len, keys)):
             self.key = np.concatenate([self.key, *keys])
             self.variance = np.append(self.variance, np.repeat(self.prior[1:], [len(new) for new in keys]))
             for name, blank in (("mean", 0), ("events", 0), ("clicks", 0), ("holder", NOBODY), ("time", NOT_YET)):
-                array = getattr(self, name)
-                setattr(self, name, np.pad(array, (0, size - len(array)), constant_values=blank))
-            del self._index
-        for own in cells[1:]:
-            first = self.holder[own] == NOBODY
-            self.holder[own[first]] = users[first]
-            self.holder[own[self.holder[own] != users]] = SEVERAL
-        return cells
+                setattr(self, name, np.pad(getattr(self, name), (0, count), constant_values=blank))
+            vars(self).pop("_index", None)
+        _hold(np.ascontiguousarray(cells), np.array(users, np.int32), self.holder)
 
     def effects(self, cells: np.ndarray) -> np.ndarray:
         """Their sum for each row, term by term, so that it is the same in any batch."""
         return self.mean[cells].cumsum(0)[-1]
 
     def contents(self, cells: np.ndarray) -> Contents:
-        return Contents(self.mean[cells], self.events[cells], self.clicks[cells])
+        return Contents(self.mean.take(cells), self.events.take(cells), self.clicks.take(cells))
 
     def without_own(self, cells: np.ndarray, rows: Rows) -> Contents:
         """For rows that the cells hold, what they would hold without each. The effects take one Newton step back."""
@@ -101,9 +101,7 @@ class Cells:
         return Contents(effects, events, (clicks - rows.weight * rows.label).clip(0, events))
 
     def count(self, cells: np.ndarray, rows: Rows) -> None:
-        for of_term in cells:
-            np.add.at(self.events, of_term, rows.weight)
-            np.add.at(self.clicks, of_term, rows.weight * rows.label)
+        _count(np.ascontiguousarray(cells), np.array(rows.weight), rows.weight * rows.label, self.events, self.clicks)
 
     def filter(self, cells: np.ndarray, rows: Rows, seconds: np.ndarray | float = 0.0, speed: float = 0.0) -> None:
         """Learn from the rows one by one. In each second a variance grows by `speed` times its term's prior.
@@ -164,6 +162,22 @@ def _find(
             while index[place] != UNSEEN and keys[index[place]] != key:
                 place = (place + 1) & (len(index) - 1)
             cells[term, row] = index[place]
+
+
+@kernel
+def _hold(cells: np.ndarray, users: np.ndarray, holder: np.ndarray) -> None:
+    for term in range(1, len(cells)):
+        for row in range(len(users)):
+            before = holder[cells[term, row]]
+            holder[cells[term, row]] = users[row] if (before == NOBODY) | (before == users[row]) else SEVERAL
+
+
+@kernel
+def _count(cells: np.ndarray, weight: np.ndarray, clicked: np.ndarray, events: np.ndarray, clicks: np.ndarray) -> None:
+    for term in range(len(cells)):
+        for row in range(len(weight)):
+            events[cells[term, row]] += weight[row]
+            clicks[cells[term, row]] += clicked[row]
 
 
 @kernel

@@ -6,14 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fvtf.compiled import in_blocks
 from fvtf.config import Config
 from fvtf.data.events import SECOND, Events
 from fvtf.data.feature_store import FeatureStore
 from fvtf.data.schema import SIDES, Entity
 from fvtf.evaluation.logistic import logistic_regression
-from fvtf.rankers.crosses.additive import MIN_EVIDENCE, MIN_PROGRESS, MIN_SHARE, SMALL, Additive, has_structure
+from fvtf.rankers.crosses.additive import (
+    MIN_EVIDENCE,
+    MIN_PROGRESS,
+    MIN_SHARE,
+    SMALL,
+    Additive,
+    has_structure,
+    strongest,
+)
 from fvtf.rankers.crosses.boosting import boost, inputs_of
-from fvtf.rankers.crosses.cells import UNSEEN, F
+from fvtf.rankers.crosses.cells import ROOT, UNSEEN, F
 from fvtf.rankers.crosses.drift import Drift, Timeline
 from fvtf.rankers.crosses.model import COLD_ITEM, COLD_USER, WARM, Blend, Crosses
 from fvtf.rankers.crosses.stages import Stages
@@ -22,8 +31,9 @@ from fvtf.trees import Forest
 
 PULL = 60.0  # of a blend's weights towards their usual values
 BESIDE = {WARM: (0.1, 0.9), COLD_USER: (0.2, 0.8), COLD_ITEM: (0.8, 0.2)}  # those of the network, and of the rest
-OF_TREES = 0.6  # their usual share of the rest
+OF_TREES, HALF_AT = 0.6, 200  # their usual share of the rest, and the events of the rarer class that give half of it
 PROBED = 50_000  # rows in which structure is looked for, where there is no context
+VARIABLES, SCREENED = 300, 10**8  # the most that are fitted, and the rows × variables by which they are chosen
 FOLLOWED = 200_000  # training rows, the latest, from which drift is learned
 STAND_INS = 5000  # the most rows that those standing in for new users or items count as
 RARELY_EMPTY, RECURRING = 0.01, 0.1  # shares of the rows
@@ -56,6 +66,10 @@ def fit_stages(
     later = bool(data.schema.time) and np.quantile(valid.time, 0.1) > np.quantile(train.time, 0.9)
     variables, order = variables_of(data, train, periods=not later), _fold_order(train, later, config.seed)
     stages, train, logits = Stages(), train.take(order), logits[order]
+    if len(variables.each) > VARIABLES:
+        events = train.take(slice(None, None, -(-len(train) * len(variables.each) // SCREENED)))
+        rows = Rows.of(variables(data, events), events, np.zeros(len(events), F))
+        variables = variables.only(data, strongest(rows, list(range(len(variables.each))), VARIABLES))
     if data.vocabulary.of("context") or _is_promising(data, variables, train, logits):
         rows = Rows.of(variables(data, train), train, logits)
         held_out = Rows.of(variables(data, valid), valid, valid_logits)
@@ -139,12 +153,23 @@ def _trial(data: FeatureStore, variables: Variables, rows: Rows, valid: Rows, *,
     empty = {number: value for number, value in empty.items() if (rows.values[number] == value).mean() < RARELY_EMPTY}
     blend = Blend(np.zeros((6, 4), F), np.array(list(empty), np.int64), np.array(list(empty.values()), np.int64))
     crosses = Crosses(variables, table, inputs_of(variables, table, cells), Forest.of(None), blend, on_network)
-    return Trial(_fit_blend(crosses, valid), crosses, rows, cells, additive.out_of_fold() - rows.offset)
+    return Trial(_fit_blend(crosses, valid), crosses, rows, cells, additive.fits.out_of_fold - rows.offset)
+
+
+def _parts(crosses: Crosses, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """`Crosses.parts`, on all threads."""
+    parts, kind = np.empty((4, len(rows.label)), F), np.empty(len(rows.label), np.int64)
+
+    def work(some: slice) -> None:
+        parts[:, some], kind[some] = crosses.parts(rows.values[:, some], rows.offset[some])
+
+    in_blocks(work, len(kind), 4096, cost=4)
+    return parts, kind
 
 
 def _fit_blend(crosses: Crosses, valid: Rows) -> float:
     """Sets the weights, and gives the loss."""
-    parts, kind = crosses.parts(valid.values, valid.offset)
+    parts, kind = _parts(crosses, valid)
     for cold in (WARM, COLD_USER, COLD_ITEM):
         _fit_weights(crosses, cold, valid, parts, kind)
     return valid.loss((parts * crosses.blend.weights[kind].T).sum(0))
@@ -159,15 +184,17 @@ def _fit_cold_blends(crosses: Crosses, valid: Rows, cold_logits: Callable[[Entit
             values[number] = NO_ID
             rows = valid._replace(values=values, offset=np.where(is_new, valid.offset, cold_logits(side)))
             rows = rows._replace(weight=rows.weight * np.where(is_new, 1, min(1, STAND_INS / len(is_new))))
-            _fit_weights(crosses, cold, rows, *crosses.parts(rows.values, rows.offset))
+            _fit_weights(crosses, cold, rows, *_parts(crosses, rows))
 
 
 def _fit_weights(crosses: Crosses, cold: int, valid: Rows, parts: np.ndarray, kind: np.ndarray) -> None:
-    weights = crosses.blend.weights.copy()
+    weights, clicks = crosses.blend.weights.copy(), crosses.cells.clicks[ROOT]
+    rarer = min(clicks, crosses.cells.events[ROOT] - clicks)
+    share = OF_TREES * rarer / (rarer + HALF_AT)
     for partial in (0, 1):
         trees = bool(len(crosses.forest.roots)) and not partial
         network, rest = (1, 1) if crosses.on_network else BESIDE[cold]
-        usual = np.array([network, rest * (1 - OF_TREES * trees), rest * OF_TREES * trees, 0])
+        usual = np.array([network, rest * (1 - share * trees), rest * share * trees, 0])
         rows = (kind >= cold) & (kind <= cold + partial)
         inputs = parts[:, rows].T * [1, 1, trees, 1]
         centre = inputs.sum(0) / max(len(inputs), 1) * [1, 1, 1, 0]

@@ -1,5 +1,6 @@
 """The fitted crosses as a model keeps them: effects, trees over the cells' counts, and the blend with the network."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -77,6 +78,15 @@ class Crosses:
         """Sums are taken one by one, so that they are the same in any batch."""
         parts, kind = self.parts(values, network, learned)
         return (parts * self.blend.weights[kind].T).cumsum(0)[-1]
+
+    def spreads(self, values: np.ndarray) -> dict[tuple[str, str], float]:
+        """For each side and column, the variance over these rows of the effects of the terms that it is part of."""
+        result: dict[tuple[str, str], float] = defaultdict(float)
+        for term, variance in enumerate(self.cells.mean[self.cells.find(values)].var(1)):
+            while term:
+                result[self.variables.each[self.cells.variable[term]][:2]] += variance
+                term = self.cells.parent[term]
+        return result
 
     def update(self, rows: Rows) -> None:
         """The effects and the counts follow new rows, whose offsets are the network's. The trees and the blend stay."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from fvtf.data.events import SECOND, Events
 from fvtf.data.feature_store import FeatureStore
-from fvtf.data.fields import Field, Side, with_slots
+from fvtf.data.fields import Side, with_slots
 
 Array = Any  # of NumPy in scoring, and traced in an export
 SIDES: tuple[Side, ...] = ("user", "item", "context")
@@ -19,7 +19,7 @@ BINS = (3, 9, 27)
 FINEST = 1024  # bins for a number whose exact values hardly recur
 TAGS, TAG_SHARE = 12, 0.02  # so many values of a multi-valued field get a variable each, if so many rows have them
 HOUR, DAY = 3600, 86_400
-CHUNK = 2**14
+CHUNK, CELLS = 2**14, 2**22  # the most rows, and rows × slots, that are coded at once
 
 
 class Variable(NamedTuple):
@@ -51,8 +51,9 @@ class Variables:
     def __call__(self, data: FeatureStore, events: Events, ids: Sequence[np.ndarray] | None = None) -> np.ndarray:
         """[variables, rows]. `ids` are the users and items as training numbered them, if `data` numbers them anew."""
         values = np.empty((len(self.each), len(events)), np.int32)
-        for first in range(0, len(events) if self.each else 0, CHUNK):
-            rows = slice(first, first + CHUNK)
+        at_once = min(CHUNK, CELLS // (1 + len(self.missing)))
+        for first in range(0, len(events) if self.each else 0, at_once):
+            rows = slice(first, first + at_once)
             own_ids = [side[rows] for side in ids or (events.user, events.item)]
             values[:, rows] = self.values(own_ids, events.time[rows] // int(SECOND), *_coded(data, events.take(rows)))
         return values
@@ -95,13 +96,16 @@ class Rows(NamedTuple):
 
 def variables_of(data: FeatureStore, events: Events, *, periods: bool) -> Variables:
     """All that these events offer. `periods` of the log are of use only for rows from the time of training."""
-    codes = _coded(data, events.take(slice(None, None, -(-len(events) // 50_000))))[0]
+    sampled = min(50_000, CELLS // (1 + sum(field.slots for field in data.vocabulary.fields)))
+    codes = _coded(data, events.take(slice(None, None, -(-len(events) // sampled))))[0]
+    context = dict(with_slots(data.vocabulary.of("context")))
     found = [Variable("user", "", "id", 0), Variable("item", "", "id", 1)]
     for field, slots in with_slots(field for side in SIDES for field in data.vocabulary.of(side)):
         about = field.side, field.name
         if field.kind == "numeric":
             source, top = 3 + codes.shape[1] + slots.start, int(3**0.5 * LEVELS) + 2
-            step = 1 if _recurs(data, events, field) else 2 * top // FINEST
+            recurs = field not in context or 2 * len(np.unique(events.context.weights[:, context[field]])) < len(events)
+            step = 1 if recurs else 2 * top // FINEST
             found.append(Variable(*about, "number", source, -top - step, step))
             for bins in BINS:  # an empty cell is 0, and the bins follow
                 step = 2 * top // bins + 1
@@ -119,13 +123,6 @@ def variables_of(data: FeatureStore, events: Events, *, periods: bool) -> Variab
         for bins in BINS if periods else ():
             found.append(Variable("context", time, "period", 2, first, (last - first) // bins + 1, bins))
     return Variables(data, found)
-
-
-def _recurs(data: FeatureStore, events: Events, field: Field) -> bool:
-    if field.side != "context":
-        return True
-    slots = next(slots for each, slots in with_slots(data.vocabulary.of("context")) if each == field)
-    return 2 * len(np.unique(events.context.weights[:, slots])) < len(events)
 
 
 def _coded(data: FeatureStore, events: Events) -> tuple[np.ndarray, np.ndarray]:

@@ -17,9 +17,11 @@ class Layout(NamedTuple):
     fields: Sequence[Field]
     spans: Sequence[slice]
 
-    def place(self, field: Field) -> int:
-        """Among the blocks and then the bags of its `SideInformation`, where there are no extra ones."""
-        return len(self.spans) + sorted(self.fields, key=lambda each: each.kind != "numeric").index(field)
+    @property
+    def places(self) -> dict[str, int]:
+        """Of each field, among the blocks and then the bags of its `SideInformation`, where there are no extra ones."""
+        in_order = sorted(self.fields, key=lambda each: each.kind != "numeric")
+        return {field.name: place for place, field in enumerate(in_order, len(self.spans))}
 
 
 class SideInformation(NamedTuple):
@@ -27,6 +29,7 @@ class SideInformation(NamedTuple):
 
     blocks: list[np.ndarray]
     bags: list[Coded]
+    numbers: range = range(0)  # the blocks that are numeric fields
 
     @staticmethod
     def of(entities: EntityArrays, layout: Layout, extra: Sequence[np.ndarray] = ()) -> "SideInformation":
@@ -40,4 +43,4 @@ class SideInformation(NamedTuple):
                 blocks.append(np.hstack([np.where(missing, np.float32(0.5), ramps), missing]))
             else:  # between a sum and a mean of a cell's values
                 bags.append(Coded(codes[:, slots], np.sqrt(weights[:, slots])))
-        return SideInformation([*blocks, *extra], bags)
+        return SideInformation([*blocks, *extra], bags, range(len(layout.spans), len(blocks)))

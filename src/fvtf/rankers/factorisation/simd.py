@@ -85,6 +85,11 @@ def put(_: Any, vector: Any, place: Any, value: Any) -> Any:
 
 
 @intrinsic
+def maximum(_: Any, one: Any, other: Any) -> Any:
+    return one(one, other), lambda _, builder, __, v: builder.select(builder.fcmp_ordered(">", *v), *v)
+
+
+@intrinsic
 def total(_: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = ir.FunctionType(FLOAT, [FLOAT, values[0].type])

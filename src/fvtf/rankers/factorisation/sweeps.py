@@ -24,8 +24,7 @@ from fvtf.rankers.factorisation.solver import NO_CAVITIES, Estimates
 from fvtf.training import exchange, workers
 from fvtf.training.checkpoints import Checkpoint
 
-SAMPLE = 50_000  # entities from which a prior is learned
-CHUNK = 2**15
+SAMPLE, CELLS = 50_000, 4_000_000  # the most entities, and entities × fields, from which a prior is learned
 MANY = 200_000  # users and items, from which many coordinates would take too much memory
 DENSE_FROM = 15  # pairs for each user and item, from which many factors pay
 SMALL = 300_000  # pairs
@@ -73,7 +72,8 @@ class SideEstimator:
         self.entities, self.layout, self.edges, self.codes = entities, layout, edges, codes
         self.prior_variance, self.width = prior_variance.astype(F), len(prior_variance)
         self.active = np.flatnonzero(edges.counts)  # those with pairs
-        self.sample = self.active[:: -(-len(self.active) // SAMPLE)]
+        self.at_once = min(SAMPLE, CELLS // max(len(layout.fields), 1))
+        self.sample = self.active[:: -(-len(self.active) // self.at_once)]
         self.mean, self.variance, self.prior_mean = (aligned(len(entities), self.width) for _ in range(3))
         self.variance[:] = self.prior_variance / 100
         self.estimates = Estimates(self.mean, self.variance, self.prior_mean, self.prior_variance[None])  # as views
@@ -149,8 +149,8 @@ class PriorRegression:
             parts.append(part)
         prior = Prior.beside(parts)
         others = np.delete(np.arange(len(predicted)), sample)
-        for first in range(0, len(others), CHUNK):
-            rows = others[first : first + CHUNK]
+        for first in range(0, len(others), side.at_once):
+            rows = others[first : first + side.at_once]
             predicted[rows] = prior(self._inputs(rows), len(rows))
         return prior, predicted
 
