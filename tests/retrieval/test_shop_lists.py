@@ -74,6 +74,21 @@ def test_a_trend_is_a_rise_and_added_events_count_at_once(model):
     assert model.popular(1)["item"][0] == model.popular(1, trending=True)["item"][0] == 8
 
 
+def test_a_few_added_events_count_as_they_do_when_the_whole_log_is_read_again(model, tmp_path):
+    def lists(model):
+        asked = model.popular(80, days=9), model.similar(4, 80, by="together"), model.audience(4, 500, exclude="seen")
+        return [{row[1]: row[2] for row in frame.iter_rows()} for frame in asked]
+
+    before = lists(model)
+    for user in (0, 1, 999, 1):
+        model.add(events=[{"user": user, "item": item, "time": END - DAY + user} for item in (4, 7)])
+        after = lists(model)
+    model.save(tmp_path / "model")
+    assert after == [pytest.approx(each, rel=1e-3) for each in lists(fvtf.load(tmp_path / "model"))]
+    assert after[0][7] == before[0].get(7, 0) + 3 and after[1][7] > 2 * before[1][7]
+    assert 1 in before[2] and 1 not in after[2]
+
+
 def test_an_audience_is_of_those_who_buy_such_items_also_for_a_new_one(model):
     model.add(items={"item": [100], "shelf": ["s2"]})
     for item in (6, 100):

@@ -176,6 +176,11 @@ class History:
         replaced = int(base.counts_of(np.fromiter(changed, np.int64)).sum())
         return self.anonymous.events + len(base.item) - replaced + sum(len(past.item) for past in changed.values())
 
+    @property
+    def parts(self) -> tuple[Past, dict[int, Past]]:
+        """The past as `whole` last gave it, and by user all the events of those who have changed since."""
+        return self._parts
+
     def of(self, users: np.ndarray) -> Past:
         """A Past whose owner `n` is `users[n]`."""
         base, changed = self._parts

@@ -13,7 +13,7 @@ from fvtf.data.query import Exclude, check_choice, check_k
 from fvtf.data.schema import USER
 from fvtf.pipeline.calibration import EPSILON
 from fvtf.pipeline.model import Model
-from fvtf.pipeline.queries.baskets import baskets_of
+from fvtf.pipeline.queries.baskets import Likes, baskets_of
 from fvtf.pipeline.queries.catalogue import item_rows, matching
 from fvtf.pipeline.queries.rules import greatest
 from fvtf.pipeline.queries.situation import neutral_context
@@ -35,8 +35,13 @@ def audience(model: Model, item: Any, k: int, where: Filter, exclude: Exclude) -
     allowed = data.users.frame[USER].is_not_null().to_numpy(writable=True)
     if where is not None:
         allowed &= matching(data.users.frame, data.schema, where, USER)
-    barred = model.retriever.barred(baskets.past.where(baskets.past.item == row), exclude)
-    allowed[barred.owner] = False
+
+    def barring(part: Likes) -> np.ndarray:
+        places = np.flatnonzero(part.past.item == row)
+        met = part.past.at(np.searchsorted(places, part.past.start), places)
+        return np.bincount(part.users[model.retriever.barred(met, exclude).owner], minlength=len(allowed))
+
+    allowed &= baskets.total(barring) == 0
     allowed[UNKNOWN] = False
 
     interest = _interest(model, row)
@@ -59,9 +64,15 @@ def _interest(model: Model, item: int) -> np.ndarray:
     nearness = np.exp(SHARPNESS * similarity)
     nearness *= NEIGHBOURS / nearness.sum()
     nearness[item] = 1
-    recency, users = baskets.recency(HALF_LIFE), len(model.data.users)
-    visits = np.bincount(baskets.user[baskets.firsts], recency[baskets.firsts], users)
-    return np.bincount(baskets.user, nearness[baskets.item] * recency, users) * visits**ACTIVITY
+    users = len(model.data.users)
+
+    def sums(part: Likes) -> np.ndarray:
+        recency = part.recency(HALF_LIFE)
+        visits = np.bincount(part.user[part.firsts], recency[part.firsts], users)
+        return np.array([np.bincount(part.user, nearness[part.item] * recency, users), visits])
+
+    likes, visits = baskets.total(sums)
+    return likes * visits**ACTIVITY
 
 
 def _probabilities(model: Model, users: np.ndarray, item: int) -> np.ndarray:

@@ -1,6 +1,9 @@
 """The liked events as baskets, and the lists that come straight from them: best sellers, and what goes together."""
 
+import operator
+from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,31 +21,49 @@ GAPS = (0, 1800 * SECOND, np.inf)  # between the events of one basket: an order,
 SLOW, FAST = 1 / 3, 1 / 30  # half-lives, as shares of the log's length
 PRIOR = 5  # baskets' worth of evidence that an item goes with the best sellers
 LARGE = 5  # further items at which a basket says half as much about each pair in it
+APART = 1 / 50  # the share of the log that users with new events may hold before all of it is read again
+DRIFT = 1 / 1000  # the share of its length by which the present may move on before that
 
 _made: WeakKeyDictionary[History, "Baskets"] = WeakKeyDictionary()
 
 
 def baskets_of(data: FeatureStore) -> "Baskets":
-    """After a write, the first call costs a pass over the events."""
+    """A write costs a pass over its users' events. Now and then, and after a new item, one over all events."""
     data.schema.require(USER, "keep the events that this list is made from")
-    past, known = data.history.whole(len(data.users)), _made.get(data.history)
-    if known is None or known.past is not past or known.items != len(data.items):
-        known = _made[data.history] = Baskets(past, len(data.items), data.now)
+    (base, changed), known = data.history.parts, _made.get(data.history)
+    pasts = list(changed.values())
+    if known and (log := known.log).past is base and log.items == len(data.items):
+        if len(known.changed) == len(pasts) and all(map(operator.is_, known.changed, pasts)):
+            return known
+        few = sum(len(past.item) for past in pasts) < APART * len(base.item)
+        if few and abs(data.now - log.now) <= DRIFT * log.length:
+            users = np.fromiter(changed, np.int32)
+            before, after = (
+                Likes(past, users, log.items, log.now, log) for past in (base.take(users), Past.concat(pasts))
+            )
+            _made[data.history] = known = Baskets(log, [(-1, before), (1, after)], pasts, data.now)
+            return known
+    past = data.history.whole(len(data.users))
+    log = Likes(past, np.arange(past.owners, dtype=np.int32), len(data.items), data.now)
+    _made[data.history] = known = Baskets(log, [], [], data.now)
     return known
 
 
-class Baskets:
-    def __init__(self, past: Past, items: int, now: int) -> None:
-        likes = past.where((past.label > 0) & (past.item != UNKNOWN))
-        self.past, self.items = past, items
-        self.user, self.item, self.time = likes.owner, likes.item, likes.time
-        self.age = np.maximum(now - likes.time, 0)
-        self.length = max(np.quantile(self.age, 0.99), 1) if len(self.age) else 1
-        self._recency: dict[float, np.ndarray] = {}
+class Baskets(NamedTuple):
+    """The whole log as it once was, less the users who have `changed` since, plus those users as they are now."""
+
+    log: "Likes"
+    corrections: list[tuple[int, "Likes"]]  # each with its sign
+    changed: list[Past]
+    now: int
+
+    def total(self, figures: Callable[["Likes"], np.ndarray]) -> np.ndarray:
+        """Of any figures that are sums over users."""
+        return np.maximum(sum((sign * figures(part) for sign, part in self.corrections), figures(self.log)), 0)
 
     def counts(self, days: float = np.inf) -> np.ndarray:
         """Each item's likes in the last days."""
-        return np.bincount(self.item[self.age <= days * DAY], minlength=self.items).astype(np.float64)
+        return self.total(lambda part: part.counts(self.now - days * DAY)).astype(np.float64)
 
     def trend(self, days: float) -> np.ndarray:
         """By how many standard deviations an item's likes exceed what its share of the four spans before foretold."""
@@ -51,41 +72,71 @@ class Baskets:
         expected = recent.sum() * earlier / max(earlier.sum(), 1)
         return np.maximum(recent - expected, 0) / np.sqrt(expected + 1)
 
-    def recency(self, half_life: float) -> np.ndarray:
-        """Of each event, from 1 for the present towards 0. `half_life` is a share of the log's length."""
-        if half_life not in self._recency:
-            self._recency[half_life] = np.exp2(-self.age / (half_life * self.length)).astype(np.float32)
-        return self._recency[half_life]
-
     def together(self, item: int, similarity: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """Each item's expected share of the rest of a basket that holds `item`, now.
 
         It is a log-linear blend of its share of such baskets so far, its long-run and latest sales, the cosine of the
         two items' `factors`, and their `similarity`, which counts for more the fewer baskets there are.
         """
-        usual, current = self._sales
-        baskets, start = self._holding
-        own = baskets[start[item] : start[item + 1]]
-        own = own[self._contents.start[own + 1] - self._contents.start[own] > 1]
-        recency = self.recency(SLOW)[self.firsts[own]]
-        company = self._weighed(self._contents.take(own), recency)
-        company[item], evidence = 0, recency.sum()
+        usual, current = (_shares(each) + 0.1 / len(each) for each in self.total(lambda part: part.sales))
+        company = self.total(lambda part: part.company(item))
+        company[item], evidence = 0, company[item]
         company = (evidence * _shares(company) + PRIOR * usual) / (evidence + PRIOR)
         alike = 1.5 * factors + 5.6 * similarity / np.sqrt(evidence + 1) + 0.5 * np.maximum(similarity, 0) ** 2
         expected = company**0.53 * usual**-0.21 * current**0.58 * np.exp(alike)
         expected[item] = 0
         return _shares(expected)
 
+
+class Likes:
+    """Those of `users`, who own `past`. A part of a `log` is aged and cut into baskets as that is."""
+
+    def __init__(self, past: Past, users: np.ndarray, items: int, now: int, log: "Likes | None" = None) -> None:
+        likes = past.where((past.label > 0) & (past.item != UNKNOWN))
+        self.past, self.users, self.items, self.now, self._log = past, users, items, now, log
+        self.user, self.item, self.time = users[likes.owner], likes.item, likes.time
+        self._recency: dict[float, np.ndarray] = {}
+
     @cached_property
-    def _sales(self) -> list[np.ndarray]:
-        """Each item's share of all baskets, over the long run and lately. It is a little above 0 for all."""
-        sales = (self._weighed(self._contents, self.recency(half_life)[self.firsts]) for half_life in (SLOW, FAST))
-        return [_shares(each) + 0.1 / self.items for each in sales]
+    def length(self) -> float:
+        """Of the log, in time."""
+        if self._log:
+            return self._log.length
+        return max(np.quantile(self.now - self.time, 0.99), 1) if len(self.time) else 1
+
+    def counts(self, since: float) -> np.ndarray:
+        return self._counts if since == -np.inf else np.bincount(self.item[self.time >= since], minlength=self.items)
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        return np.bincount(self.item, minlength=self.items)
+
+    def recency(self, half_life: float) -> np.ndarray:
+        """Of each event, from 1 for the present towards 0. `half_life` is a share of the log's length."""
+        if half_life not in self._recency:
+            age = np.maximum(self.now - self.time, 0)
+            self._recency[half_life] = np.exp2(-age / (half_life * self.length)).astype(np.float32)
+        return self._recency[half_life]
+
+    def company(self, item: int) -> np.ndarray:
+        """For each other item, the weight of the baskets that hold both. For `item`, that of those with any other."""
+        baskets, start = self._holding
+        own = baskets[start[item] : start[item + 1]]
+        own = own[self._contents.start[own + 1] - self._contents.start[own] > 1]
+        recency = self.recency(SLOW)[self.firsts[own]]
+        company = self._weighed(self._contents.take(own), recency)
+        company[item] = recency.sum()
+        return company
+
+    @cached_property
+    def sales(self) -> np.ndarray:
+        """[2, items]: the weight of the baskets that hold each, over the long run and lately."""
+        return np.array([self._weighed(self._contents, self.recency(each)[self.firsts]) for each in (SLOW, FAST)])
 
     def _weighed(self, baskets: Past, weights: np.ndarray) -> np.ndarray:
         """For each item, the weight of these baskets that hold it."""
         sizes = baskets.counts
-        return np.bincount(baskets.item, np.repeat(weights / (sizes + LARGE), sizes), self.items)
+        return np.bincount(baskets.item, np.repeat(weights / (sizes + LARGE), sizes), self.items).astype(np.float64)
 
     @cached_property
     def _contents(self) -> Past:
@@ -104,13 +155,18 @@ class Baskets:
 
     @cached_property
     def firsts(self) -> np.ndarray:
-        """The events that open a basket, under the shortest gap at which a tenth of them join an earlier one."""
-        new_user, waits = np.diff(self.user, prepend=-1) != 0, np.diff(self.time, prepend=0)
-        for gap in GAPS:
-            firsts = np.flatnonzero(new_user | (waits > gap))
-            if len(firsts) <= 0.9 * len(waits):
-                break
-        return firsts
+        """The events that open a basket."""
+        return np.flatnonzero(self._opens(self.gap))
+
+    @cached_property
+    def gap(self) -> float:
+        """The shortest at which a tenth of the log's events join an earlier basket."""
+        if self._log:
+            return self._log.gap
+        return next((gap for gap in GAPS if self._opens(gap).sum() <= 0.9 * len(self.item)), GAPS[-1])
+
+    def _opens(self, gap: float) -> np.ndarray:
+        return (np.diff(self.user, prepend=-1) != 0) | (np.diff(self.time, prepend=0) > gap)
 
 
 def _shares(values: np.ndarray) -> np.ndarray:
