@@ -7,6 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import fvtf
 from fvtf.data.ids import as_ids
+from fvtf.pipeline.queries import lists
 from fvtf.serving import calls
 from fvtf.serving.bodies import Recommend
 from fvtf.storage import folder
@@ -70,7 +71,7 @@ def test_concurrent_callers_each_get_the_list_that_python_gives(client, model):
 
 def test_a_mistake_in_a_batch_costs_only_its_own_answer(model):
     mistakes = [{"liked": ["nothing"]}, {"context": {"weather": "rain"}}]
-    answers = calls.recommend(model, [Recommend(**body).query() for body in mistakes + REQUESTS])
+    answers = calls.recommend_batch(model, [Recommend(**body).query() for body in mistakes + REQUESTS])
     assert "nothing" in str(answers[0]) and "weather" in str(answers[1])
     assert all(isinstance(answer, fvtf.FvtfError) for answer in answers[:2])
     for answer, request in zip(answers[2:], REQUESTS, strict=True):
@@ -228,6 +229,26 @@ def test_health_answers_while_the_model_is_busy(host, plain_model):
             assert all(client.get("/health", timeout=10).json() == {"status": "ok"} for _ in range(20))
             assert not any(future.done() for future in waiting)
         assert all(future.result() for future in waiting)
+
+
+def test_no_batch_waits_for_a_costly_list(host, model_folder, monkeypatch):
+    client, inside, go_on = host(fvtf.load(model_folder)).client, threading.Semaphore(0), threading.Event()
+    ask(client, "/events", events=[{"user": "robot", "item": "p0001", "clicked": 1}] * 5001)
+    costly, answer_each = [{"user": "robot"}, {"k": 1000}, {"diversity": 0.5}, {"by": "score"}], lists.answer_each
+
+    def slowly(model, queries):
+        if any(query.users != "u0001" for query in queries):
+            inside.release()
+            assert go_on.wait(60)
+        return answer_each(model, queries)
+
+    monkeypatch.setattr(lists, "answer_each", slowly)
+    with ThreadPoolExecutor(len(costly)) as pool:
+        waiting = [pool.submit(ask, client, "/recommend", **body) for body in costly]
+        assert all(inside.acquire(timeout=60) for _ in costly)
+        assert ask(client, "/recommend", user="u0001")["items"] and ask(client, "/popular")["items"]
+        go_on.set()
+    assert all(each.result()["items"] for each in waiting)
 
 
 def test_lists_pass_a_write_that_waits_for_a_slow_reader(host, model_folder):

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from ctypes import c_int64
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ from fvtf.serving.monitoring import Stopwatch, report
 from fvtf.serving.receiving import LARGE_AT_ONCE, JsonRoute, StrictRoute, describe
 
 STATIC = Path(__file__).parent / "static"
+THREADS = 4  # for each call
 TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
@@ -78,15 +79,16 @@ def create_app(model: Recommender, access: Access | None = None, stamp: c_int64 
 
 
 def _add_calls(router: APIRouter, model: Recommender, follower: Follower) -> None:
-    batcher = Batcher(partial(calls.recommend, model))
+    batcher = Batcher(partial(calls.recommend_batch, model))
     # Each kind of slow work has its own threads, so that a queue of one kind holds up no other.
-    scoring, writing, decoding, erasing = map(CapacityLimiter, (4, 4, 1, 1))
+    lanes = cache(lambda call, kind: CapacityLimiter(1 if kind else THREADS))
 
-    def run(call: Callable, body: Any, limiter: CapacityLimiter) -> Awaitable:
-        return run_sync(calls.noted, call, model, body, limiter=limiter)
+    def run(call: Callable, body: Any, kind: str | None = None) -> Awaitable:
+        """Work of a named `kind` takes much memory or all cores, so it takes turns."""
+        return run_sync(calls.noted, call, model, body, limiter=lanes(call, kind))
 
-    async def write(call: Callable, body: Any, limiter: CapacityLimiter) -> Any:
-        answer = await run(call, body, limiter)
+    async def write(call: Callable, body: Any, kind: str | None = None) -> Any:
+        answer = await run(call, body, kind)
         follower.wrote()
         return answer
 
@@ -97,55 +99,56 @@ def _add_calls(router: APIRouter, model: Recommender, follower: Follower) -> Non
     @post("/recommend", "Ask", "The best items for a user or a visitor", answers.Recommendations)
     async def recommend(body: bodies.Recommend) -> Any:
         """Filters and seen items apply before the cut. `score` is what /predict gives."""
-        return await batcher.ask(body.query())
+        batched = body.is_quick and not (query := body.query()).has_rules
+        return (batched and await batcher.ask(query)) or await run(calls.recommend, body)
 
     @post("/predict", "Ask", "The probability of a click, for each row", answers.Scores)
     async def predict(body: bodies.Predict) -> Any:
         """An unknown user or item is scored from what is known."""
-        return await run(calls.predict, body, scoring)
+        return await run(calls.predict, body)
 
     @post("/similar", "Ask", "What is like or goes with some items, a picture or words", answers.Neighbours)
     async def similar(body: bodies.Similar) -> Any:
         """Give one of `item`, `items`, `image` and `text`. A picture or a text is kept nowhere."""
-        return await run(calls.similar, body, scoring if body.item or body.items else decoding)
+        return await run(calls.similar, body, None if body.item or body.items else "words" if body.text else "photo")
 
     @post("/popular", "Ask", "Best sellers, or what is trending", answers.Recommendations)
     async def popular(body: bodies.Popular) -> Any:
         """`score` is the number of likes, or for a trend how many standard deviations it is above the expected."""
-        return await run(calls.popular, body, scoring)
+        return await run(calls.popular, body)
 
     @post("/audience", "Ask", "The best users for an item", answers.Audience)
     async def audience(body: bodies.Audience) -> Any:
         """The item may be new. `score` is what /predict gives."""
-        return await run(calls.audience, body, scoring)
+        return await run(calls.audience, body)
 
     @post("/explain", "Ask", "What moved a score", answers.Explanation)
     async def explain(body: bodies.Explain) -> Any:
         """How far each past item and each field moved it, in log odds."""
-        return await run(calls.explain, body, scoring)
+        return await run(calls.explain, body)
 
     @post("/events", "Write", "Add events", answers.Written)
     async def events(body: bodies.Events) -> Any:
         """They are on disk when the answer comes, and count as history from then on."""
-        return await write(calls.events, body, writing)
+        return await write(calls.events, body)
 
     @post("/items", "Write", "Insert or change items and their pictures", answers.Written)
     async def items(body: bodies.Items) -> Any:
         """They are on disk when the answer comes, and can be recommended with no training."""
-        return await write(calls.items, body, decoding if body.images else writing)
+        return await write(calls.items, body, "pictures" if body.images else None)
 
     @post("/remove", "Write", "Erase users and delist items", answers.Removed)
     async def remove(body: bodies.Remove) -> Any:
         """An erasure rewrites the model folder, so send many users in one call. Other calls go on meanwhile."""
-        return await write(calls.remove, body, erasing if body.users else writing)
+        return await write(calls.remove, body, "erasing" if body.users else None)
 
     @router.delete("/users/{user:path}", tags=["Write"], summary="Erase a user")
     async def erase(user: bodies.Id) -> dict[str, Any]:
-        return await write(calls.remove, bodies.Remove(users=(user,)), erasing)
+        return await write(calls.remove, bodies.Remove(users=(user,)), "erasing")
 
     @router.delete("/items/{item:path}", tags=["Write"], summary="Delist an item")
     async def delist(item: bodies.Id) -> dict[str, Any]:
-        return await write(calls.remove, bodies.Remove(items=(item,)), writing)
+        return await write(calls.remove, bodies.Remove(items=(item,)))
 
 
 async def _file(path: Path, _: Request) -> Response:

@@ -110,19 +110,19 @@ class Condition(Body):
     def _fitting_value(self) -> Self:
         if isinstance(self.value, list) != self.op.endswith("in"):
             raise ValueError(f"{self.op!r} takes {'a list' if self.op.endswith('in') else 'one value'}")
-        for value in self._values if self.column in SIDES and self.value is not None else ():
+        for value in self.values if self.column in SIDES and self.value is not None else ():
             _id(value)
         return self
 
     @property
-    def _values(self) -> list[Any]:
+    def values(self) -> list[Any]:
         return self.value if isinstance(self.value, list) else [self.value]
 
     def tree(self) -> Call:
         negated, column = self.op in ("!=", "not in"), Name(self.column)
         if self.op in ORDERS:
             return call(self.op, column, self.value)
-        test = call("is null", column) if self.value is None else call("in", column, *self._values)
+        test = call("is null", column) if self.value is None else call("in", column, *self.values)
         return call("not", test) if negated else test
 
 
@@ -180,6 +180,14 @@ class Recommend(Personal):
     context: Row | None = Field(None, description="Values of the context columns, such as the device.")
     goal: ColumnName | None = Field(None, description="Of a model with several: the one to rank by.")
     by: By = Field("relevance", description="`score` orders by the probability alone.")
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether it costs little enough to be ranked with others, but for any rules and the user's past."""
+        values = len(self.liked) + len(self.history or ()) + len(self.candidates or ())
+        values += sum(len(each.values) for each in self.where)
+        few = values <= limits.BATCHED_VALUES and len(self.where) <= limits.BATCHED_CONDITIONS
+        return few and self.k <= limits.BATCHED_K and self.by == "relevance"
 
     def query(self) -> Query:
         return Query(

@@ -1,6 +1,7 @@
 """From a request's body to the Python call, and its result to JSON values. Each of these blocks."""
 
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 import polars as pl
@@ -8,10 +9,11 @@ import polars as pl
 from fvtf.console import collected_notes
 from fvtf.data.query import Query
 from fvtf.data.schema import ITEM, USER, Schema
-from fvtf.errors import DataError
+from fvtf.errors import DataError, FvtfError
 from fvtf.io import pictures
 from fvtf.io.roles import plain
 from fvtf.pipeline.api import Recommender
+from fvtf.pipeline.queries.lists import Answer
 from fvtf.serving import bodies, limits
 from fvtf.serving.monitoring import BATCH
 
@@ -23,15 +25,25 @@ def noted(call: Callable[[Recommender, Any], dict], model: Recommender, body: An
     return answer | {"notes": notes} if notes else answer
 
 
-def recommend(model: Recommender, queries: list[Query]) -> list[Any]:
-    """An answer or an error for each query."""
+def recommend_batch(model: Recommender, queries: list[Query]) -> list[Any]:
+    """An answer or an error for each query, or None where the user's past is so long that the others would wait."""
     BATCH.observe(len(queries))
-    results: list[Any] = model.recommend_each(queries)
-    for place, result in enumerate(results):
-        if not isinstance(result, Exception):
-            entries = [{"item": item, "score": score} for item, score in zip(result.items, result.scores, strict=True)]
-            results[place] = {"items": entries, "notes": result.notes} if result.notes else {"items": entries}
-    return results
+    quick = [count <= limits.BATCHED_EVENTS for count in model.browse.event_counts([each.users for each in queries])]
+    results = map(_list, model.recommend_each(list(compress(queries, quick))))
+    return [next(results) if is_quick else None for is_quick in quick]
+
+
+def recommend(model: Recommender, body: bodies.Recommend) -> dict[str, Any]:
+    if isinstance(answer := _list(*model.recommend_each([body.query()])), Exception):
+        raise answer
+    return answer
+
+
+def _list(result: Answer | FvtfError) -> dict[str, Any] | FvtfError:
+    if isinstance(result, FvtfError):
+        return result
+    entries = [{"item": item, "score": score} for item, score in zip(result.items, result.scores, strict=True)]
+    return {"items": entries, "notes": result.notes} if result.notes else {"items": entries}
 
 
 def predict(model: Recommender, body: bodies.Predict) -> dict[str, Any]:

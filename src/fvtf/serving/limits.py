@@ -18,3 +18,9 @@ MAX_PIXELS = 25_000_000  # of one picture: see `pictures.decode`
 MAX_ALL_PIXELS = 1_000_000_000  # as they are decoded
 MAX_TEXT = 100_000  # characters in a cell
 MAX_LIST = 10_000  # values in a cell or a condition
+
+# A list beyond these is ranked by itself, so that no batch waits for it.
+BATCHED_K = 100
+BATCHED_EVENTS = 5_000
+BATCHED_VALUES = 300  # in liked, history, candidates and conditions together
+BATCHED_CONDITIONS = 10

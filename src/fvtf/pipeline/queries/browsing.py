@@ -67,6 +67,11 @@ class Browser:
                 answer[name] = {"total": len(rows), "items": _cards(data, ITEM, rows[offset : offset + limit])}
             return answer
 
+    def event_counts(self, users: Sequence[str | None]) -> list[int]:
+        """The length of each user's past."""
+        with self._store.reading() as model:
+            return model.data.history.of(model.data.users.rows(users)).counts.tolist()
+
     def thumbnail(self, item: Any) -> bytes | None:
         """A small JPEG of the item's picture."""
         with self._store.reading() as model:

@@ -67,19 +67,20 @@ class Rules:
         shown = pins if own is None else np.append(pins, own)
         wanted, usual = self.query.k - len(pins), max(POOL, 4 * self.query.k)
         size = len(self.allowed) if ranking.exact else usual
-        while True:
-            pool = self._pool(ranking, size)
-            chosen = pool if self.groups is None else _first_of_each(pool, self.groups, shown)
-            if len(chosen.items) >= wanted or len(pool.items) < size:
-                break
-            size *= 4
+        chosen = pool = self._pool(ranking, self.allowed, size)
+        if (groups := self.groups) is not None:
+            chosen = _first_of_each(pool, groups, shown)
+            while len(chosen.items) < wanted and len(pool.items) >= size:  # look further, among the other groups
+                others = self.allowed & ~np.isin(groups, groups[np.append(shown, chosen.items)])
+                pool = self._pool(ranking, others, size)
+                chosen = _joined([chosen, _first_of_each(pool, groups, shown)])
         chosen = chosen.take(slice(usual))
         chosen = chosen.take(self._varied(chosen.items, pins, wanted) if self.query.diversity else slice(wanted))
         return np.append(pins, chosen.items), np.append(ranking.scores(pins), chosen.scores)
 
-    def _pool(self, ranking: Ranking, size: int) -> Ranked:
-        masks = [self.allowed, *(self.allowed & mask for mask in self.favoured if not ranking.exact)]
-        found = Ranked(*map(np.concatenate, zip(*(ranking.best(mask, size) for mask in masks), strict=True)))
+    def _pool(self, ranking: Ranking, allowed: np.ndarray, size: int) -> Ranked:
+        masks = [allowed, *(allowed & mask for mask in self.favoured if not ranking.exact)]
+        found = _joined([ranking.best(mask, size) for mask in masks])
         pool = found.take(_firsts(found.items))
         return pool.take(np.argsort(-(pool.merit + self.gain[pool.items]), kind="stable"))
 
@@ -96,6 +97,10 @@ class Rules:
             places[number] = marginal.argmax()
             likeness = np.maximum(likeness, vectors @ vectors[places[number]])
         return places
+
+
+def _joined(parts: list[Ranked]) -> Ranked:
+    return Ranked(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _first_of_each(pool: Ranked, groups: np.ndarray, shown: np.ndarray) -> Ranked:
