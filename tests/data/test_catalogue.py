@@ -206,10 +206,16 @@ def test_pictures_are_found_by_id(tmp_path):
     paths = touch(
         tmp_path, "7.JPG", "deep/er/007.webp", "a.b.png", "U\u0308.gif", "deep/7.png", "8.txt", ".cache/8.jpg"
     )
-    assert find_pictures(tmp_path, ["7", "007", "a.b", "Ü", "8"]) == [*paths[:4], None]
+    assert find_pictures(tmp_path, ["7", "007", "a.b", "Ü", "8"]) == ([*paths[:4], None], False)
     data = Dataset(EVENTS, images=tmp_path)
     assert data.items.drop_nulls().rows() == [("7", paths[0])]
     assert "1 of 200 items have a picture" in printed(data)
+
+
+def test_the_first_of_an_items_numbered_pictures_is_its_own(tmp_path):
+    paths = touch(tmp_path, "A_2.jpg", "A_10.jpg", "B-front.png", "B-1.png", "C.jpg", "C_1.jpg", "D-1.jpg")
+    found = find_pictures(tmp_path, ["A", "B", "C", "D", "D-1"])
+    assert found == ([paths[0], paths[2], paths[4], None, paths[6]], True)
 
 
 def test_the_summary_counts_placeholders(tmp_path):

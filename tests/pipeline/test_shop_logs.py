@@ -106,3 +106,34 @@ def test_counts_shape_the_lists(random):
     plays = np.where(user % 4 == item % 4, random.integers(10, 60, 3400), random.integers(1, 3, 3400))
     lists = fvtf.train(pl.DataFrame({"user": user, "item": item, "plays": plays})).recommend_all(k=5)
     assert (lists["user"] % 4 == lists["item"] % 4).mean() > 0.85
+
+
+@pytest.mark.parametrize("on_each_line", [True, False])
+def test_cancelled_and_refunded_orders_are_no_purchases(random, on_each_line):
+    order = np.repeat(np.arange(200), 2)
+    status = np.array(["Completed", "Completed", "partially_refunded", "wc-cancelled", "Refunded"])[order % 5]
+    lines = pl.DataFrame({"Order Number": order, "Status": status, "customer": order % 40, "Quantity (- Refund)": 1})
+    lines = lines.with_columns(SKU=random.integers(30, size=400), ts=START + 60 * pl.col("Order Number"))
+    lines = lines.with_columns(pl.col("Quantity (- Refund)") + random.integers(3, size=400))
+    if not on_each_line:
+        lines = lines.with_columns(pl.when(pl.col("Order Number").is_first_distinct()).then("Status"))
+    data = fvtf.Dataset(lines)
+    assert (len(data.events), data.schema.weight) == (240, "Quantity (- Refund)")
+    assert len(fvtf.Dataset(lines, ignore=["Status"]).events) == 400
+
+    model = fvtf.train(data, effort="quick")
+    later = lines.slice(4, 4).with_columns(pl.col("ts") + 10**5)
+    assert model.add(events=later)["events"] == 2
+
+
+def test_numbered_pictures_can_be_added_as_they_were_trained_on(shop, tmp_path):
+    for path in sorted((shop / "images").iterdir())[:3]:
+        (tmp_path / f"{path.stem}_1.jpg").write_bytes(path.read_bytes())
+    events = pl.read_csv(shop / "events.csv").head(500)
+    model = fvtf.train(fvtf.Dataset(events, items=pl.read_csv(shop / "items.csv", columns=["item"]), images=tmp_path))
+    before = model.info()["items"]
+    for view in (1, 2):
+        (tmp_path / f"new_{view}.jpg").write_bytes((tmp_path / "p0001_1.jpg").read_bytes())
+    model.add(items=[{"item": "new"}], images=tmp_path)
+    assert model.info()["items"] == before + 1
+    assert model.similar("new", 1)["item"].to_list() == ["p0001"]

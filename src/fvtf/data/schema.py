@@ -69,6 +69,7 @@ class Schema(Strict):
     position: str | None = None  # it is among the context too
     weight: str | None = None
     impressions: str | None = None
+    status: str | None = None  # of an order, which may say that it came to nothing
     goals: tuple[str, ...] = ()  # where there are several: the label, and then the others
     steps: dict[str, str] = {}  # the goals that are steps of a funnel, each with its rule for the label column
     history_goal: str | None = None  # the one whose labels a history holds
@@ -98,6 +99,7 @@ class Schema(Strict):
     item_keys: tuple[str, ...] = ()
     product: str | None = None  # where items are variants, the item column that names their product
     year_from_title: bool = False
+    picture_views: bool = False  # whether picture files are named as in A_1.jpg, for the item A
 
     def with_item_columns(self, table: pl.DataFrame) -> Self:
         """Declare the new columns of an item table, as `read_entities` gives it."""
@@ -127,13 +129,13 @@ class Schema(Strict):
     @property
     def further_columns(self) -> list[str]:
         """Those of the further roles, which later tables may lack."""
-        names = (self.session, self.order, self.request, self.weight, self.impressions, *self.goals[1:])
+        names = (self.session, self.order, self.request, self.weight, self.impressions, self.status, *self.goals[1:])
         return [name for name in names if name and name not in (self.user, *self.steps)]
 
     @property
     def roles(self) -> list[tuple[str, str]]:
         """Each column that has a role, and that role."""
-        named = [(getattr(self, role), role) for role in (*ROLES, *FURTHER_ROLES)]
+        named = [(getattr(self, role), role) for role in (*ROLES, *FURTHER_ROLES, "status")]
         named += [(self.clock, "time of day"), *((goal, "goal") for goal in self.goals[1:])]
         return [each for each in named if each[0] not in (None, SHUFFLED) and each != (self.order, "request")]
 

@@ -37,6 +37,7 @@ class Catalogue:
     left_out: list[LeftOut] = field(default_factory=list)
     product: str | None = None
     pictures: int = 0
+    has_views: bool = False
 
     @classmethod
     def read(
@@ -105,7 +106,8 @@ class Catalogue:
             self.pictures = files[best.name] + urls[best.name]
             tried = f"{self.table[best.name].drop_nulls().first()!s} (from the column {best.name!r})"
         elif folder:
-            paths = pl.Series(find_pictures(folder, self.table[ITEM]), dtype=pl.String)
+            found, self.has_views = find_pictures(folder, self.table[ITEM])
+            paths = pl.Series(found, dtype=pl.String)
             best, self.pictures = None, paths.count()
             tried = f"{Path(folder, self.table[ITEM][0])}.jpg (or .png, .webp, ...)"
         else:

@@ -146,6 +146,7 @@ class Dataset:
         self.users, self.items = people.table, things.table
         update: dict[str, Any] = {"left_out": (*schema.left_out, *people.left_out, *things.left_out)}
         update |= {"label_values": tuple(sorted(label_values)), "product": things.product, "header": header}
+        update["picture_views"] = things.has_views
         for side, catalogue, name in ((USER, people, schema.user), (ITEM, things, schema.item)):
             ids = catalogue.table[side]
             ids = ids.filter(~ids.str.starts_with(schema.guest_prefix)) if schema.guest_prefix else ids

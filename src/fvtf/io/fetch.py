@@ -17,7 +17,6 @@ from fvtf.errors import DataError
 from fvtf.io import pictures
 from fvtf.io.routes import Routes
 
-AGENT = {"User-Agent": "fvtf"}
 WORKERS = 16
 ATTEMPTS = 4  # for a failing link; a server that asks for patience gets up to PATIENCE instead
 BACKOFF = 0.5  # seconds before the second attempt, doubling

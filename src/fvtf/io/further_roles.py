@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from fvtf.console import say
 from fvtf.data.ids import as_text, refuse_first
 from fvtf.data.numbers import filled_text, read_numbers
 from fvtf.data.schema import GIVEN, GOAL, ITEM, LABEL, REQUEST, SIDES, TIME, USER, WEIGHT, Schema
@@ -15,6 +16,7 @@ from fvtf.io.labels import check_labels, is_binary, read_labels
 from fvtf.io.roles import plain, usual_names
 
 AMBIGUOUS = {"weight", "rank", "itemrank", "quantity", "count"}  # names that a feature may have too
+VOID = r"(?i)^(wc-)?(cancell?ed|failed|refunded|returned|void(ed)?|declined)$"  # the statuses of what was not bought
 FAINT_SHARE = 0.15
 MOST_POSITIONS = 1000
 LONGEST_REQUEST = 3600e6  # microseconds, in which most requests are over
@@ -58,12 +60,16 @@ def by_name(table: pl.DataFrame, free: pl.DataFrame, roles: Mapping[str, str]) -
     def is_request(cells: pl.Series) -> bool:
         return _is_request(table, cells, roles)
 
+    def is_status(cells: pl.Series) -> bool:
+        of_orders = plain(cells.name) != "status" or "order" in roles or "order" in found
+        return of_orders and 0 < as_text(cells).str.contains(VOID).sum() < len(cells) / 2
+
     tests = {"session": lambda cells: USER in roles, "order": is_request}
     if LABEL in roles:
         tests |= {"weight": is_weight, "position": is_position, "request": is_request}
     else:
-        tests |= {"count": is_count}
-    found = {}
+        tests |= {"count": is_count, "status": is_status}
+    found: dict[str, str] = {}
     for kind, test in tests.items():
         role = "weight" if kind == "count" else kind
         names = (name for name in _named(free, kind) if free[name].n_unique() > 1 and test(free[name]))
@@ -90,6 +96,11 @@ def with_further_roles(
             liked = ((weights > schema.faint) | (weights < 0)).cast(pl.Int8)
             events = events.with_columns(liked.set(events[LABEL].is_null(), None).alias(LABEL))
         events = events.with_columns(weights.alias(WEIGHT))
+    if schema.status in cells:
+        is_void = _are_void(cells[schema.status], cells.get(schema.order or "", empty))
+        events = events.with_columns(events[LABEL].set(is_void, None))
+        if is_void.any():
+            say(f"{where}: {is_void.sum():,} lines of cancelled, failed or refunded orders are left out.")
     if schema.request:
         names = as_text(cells.get(schema.request, empty))
         events = events.with_columns(_hashed(pl.DataFrame([events[USER], names.alias("")])).set(names.is_null(), None))
@@ -145,6 +156,13 @@ def sharing_times(events: pl.DataFrame) -> pl.DataFrame:
         return events
     first = pl.col(TIME).min().over(REQUEST)
     return events.with_columns(pl.when(pl.col(REQUEST).is_not_null()).then(first).otherwise(TIME).alias(TIME))
+
+
+def _are_void(statuses: pl.Series, orders: pl.Series) -> pl.Series:
+    """Some shops write the status on the first line of an order alone."""
+    lines = pl.DataFrame({"void": as_text(statuses).str.contains(VOID), "order": as_text(orders)})
+    of_order = pl.when(pl.col("order").is_not_null()).then(pl.first("void").over("order"))
+    return lines.select(pl.coalesce("void", of_order, False)).to_series()
 
 
 def _goal(cells: pl.Series, schema: Schema, where: str, strict: bool) -> pl.Series:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from unicodedata import normalize
 
@@ -14,6 +14,7 @@ from fvtf.errors import DataError
 
 EXTENSIONS = ("jpg", "jpeg", "jfif", "png", "webp", "gif", "bmp", "tif", "tiff", "avif", "heic", "heif")
 URL = r"(?i)^https?://"
+VIEW = re.compile(r"(?i)(.+)[ _-](?:(\d\d?)|front|main)")  # the name of one of an item's pictures
 
 
 def picture_files(folder: str | Path) -> dict[str, str]:
@@ -44,9 +45,20 @@ def _folders(root: str) -> Iterator[tuple[str, list[str]]]:
         waiting.extend(os.path.join(parent, name) for name in sorted(folders) if not name.startswith("."))
 
 
-def find_pictures(folder: str | Path, ids: Iterable[str]) -> list[str | None]:
-    files = picture_files(folder)
-    return [files.get(normalize("NFC", item)) for item in ids]
+def find_pictures(folder: str | Path, ids: Iterable[str]) -> tuple[list[str | None], bool]:
+    """Each item's file, and whether any of them is named as one of several views."""
+    names, files = [normalize("NFC", item) for item in ids], picture_files(folder)
+    paths = list(map(first_views(files, set(names)).get, names))
+    return paths, paths != list(map(files.get, names))
+
+
+def first_views(files: Mapping[str, str], ids: Container[str]) -> dict[str, str]:
+    """`files`, in which the first of `A_1`, `A_2` and so on stands for the item `A`, unless that has its own."""
+    views = {name: view for name in files if name not in ids and (view := VIEW.fullmatch(name)) and view[1] in ids}
+    found = {name: path for name, path in files.items() if name not in views}
+    for name, view in sorted(views.items(), key=lambda each: int(each[1][2] or -1)):
+        found.setdefault(view[1], files[name])
+    return found
 
 
 def picture_paths(cells: pl.Series, folders: Iterable[Path]) -> pl.Series:

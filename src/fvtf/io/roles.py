@@ -27,13 +27,14 @@ _REQUESTS = "request req impression slate query search srch pageview display auc
 _SHOWN = ("", "ad", "item", "display", "list", "result", "slot", "banner")
 # For each role, tiers of plain names. A name in an earlier tier wins; two in one tier are a question for the user.
 NAMES: dict[str, list[set[str]]] = {
-    USER: [*_keys("user"), {"uid"}, *_keys(_PEOPLE), {"username"}, *_keys("session"), _keys(_GROUPS)[0]],
+    USER: [*_keys("user"), {"uid"}, *_keys(_PEOPLE), {"username", "cookieid"}, *_keys("session"), _keys(_GROUPS)[0]],
     ITEM: [
         *_keys("item"),
         {"iid"},
         _keys(_THINGS)[0] | {"sku", "skuid", "isbn", "asin", "stockcode"},
         {"productsku", "itemsku", "variantsku", "lineitemsku", "parentasin", "variantid", "variationid"},
         _keys(_THINGS)[1],
+        {"creativeid", "bannerid"},
     ],
     LABEL: [
         {"label", "labels"},
@@ -57,9 +58,19 @@ NAMES: dict[str, list[set[str]]] = {
         {"ordernumber"},
     ],
     "count": [
-        {"quantity", "qty", "units", "lineitemquantity", "itemquantity"},
+        {
+            "quantity",
+            "qty",
+            "units",
+            "lineitemquantity",
+            "itemquantity",
+            "quantityrefund",
+            "qtyordered",
+            "quantitypurchased",
+        },
         {kind + "count" for kind in ("", "purchase", "play", "listen", "view", "click")} | {"cnt", "plays", "listens"},
     ],
+    "status": [{"financialstatus", "paymentstatus"}, {"orderstatus"}, {"status"}],
     "request": [_keys(_REQUESTS)[0] | {"qid", "request", "slate"}],
     "position": [{kind + place for kind in _SHOWN for place in ("position", "pos", "rank")}, {"slot"}],
     "weight": [{kind + "weight" for kind in ("sample", "sampling", "instance", "row", "importance")}, {"weight"}],

@@ -83,9 +83,8 @@ def summarise(
     if WEIGHT in events and (returns := (events[WEIGHT] < 0).sum()):
         notes.append(f"{returns:,} rows are returns. Each takes back the purchase before it, unless a part was kept.")
     if rows > len(events) and not schema.impressions:
-        notes.append(
-            f"{rows - len(events):,} of {rows:,} rows are left out: neither positive nor negative, or unfilled."
-        )
+        reason = "not bought" if schema.status else "neither positive nor negative"
+        notes.append(f"{rows - len(events):,} of {rows:,} rows are left out: {reason}, or unfilled.")
     for side, catalogue in ((USER, users), (ITEM, items)):
         if catalogue.listed is not None and len(catalogue.listed) < len(catalogue.table):
             absent = events[side].filter(~events[side].is_in(catalogue.listed.implode()))

@@ -17,7 +17,7 @@ from fvtf.encoders.content import encoded, verified
 from fvtf.encoders.encode import picture_digests
 from fvtf.errors import DataError
 from fvtf.io.fixed_columns import item_table
-from fvtf.io.picture_folder import picture_files
+from fvtf.io.picture_folder import first_views, picture_files
 from fvtf.io.reading import read_entities
 from fvtf.io.refusals import check_ids
 from fvtf.io.tables import Source
@@ -130,6 +130,10 @@ class Additions:
         elif images is not None and not any(map(os.path.isfile, sources.values())):  # else it is where the paths start
             if not (files := picture_files(images)):
                 raise DataError(f"{images} holds no pictures. Name each after its item, as in <item>.jpg.")
+            if self.schema.picture_views:
+                with self.store.reading() as model:
+                    ids = {name for table in (model.data.items.frame, *tables) for name in table[ITEM]}
+                files = first_views(files, ids)
             sources |= dict(zip(as_ids(list(files)), files.values(), strict=True))
         if not sources:
             return
