@@ -56,7 +56,10 @@ WRITES = 10  # a second, of one event each
 class Served:
     def __init__(self, folder, url, pid):
         self.folder, self.url, self.pid = folder, url, pid
-        self.client = httpx.Client(base_url=url, timeout=600, headers={"content-type": "application/json"})
+        limits = httpx.Limits(keepalive_expiry=1)  # well before the server closes an idle connection
+        self.client = httpx.Client(
+            base_url=url, timeout=600, limits=limits, headers={"content-type": "application/json"}
+        )
         self.about = self.client.get("/model").json()
         self.users, self.items = self._ids("user"), self._ids("item")
 
@@ -95,6 +98,7 @@ def serving(model, workers=1):
                     said += (line := process.stderr.readline())
                     if not line:
                         raise SystemExit(said)
+                threading.Thread(target=sys.stderr.writelines, args=[process.stderr], daemon=True).start()
                 yield Served(folder, url[0], process.pid)
             finally:
                 process.terminate()
