@@ -157,3 +157,12 @@ def test_a_folder_of_format_1_forgets_too(tmp_path, text):
     fvtf.load(folder, live=True).remove(users=["user-01", "ann"])
     assert [secret for secret in ("user-01", "'ann'", "Lonelyville", "falconry") if secret in text(folder)] == []
     assert np.isfinite(fvtf.load(folder).predict([{"user": "user-02", "item": "new"}])["score"][0])
+
+
+def test_a_user_is_erased_where_a_user_column_has_thousands_of_values():
+    ids = np.arange(4200)
+    users = {"user": ids, "town": [f"town{n // 2}" for n in ids]}
+    data = fvtf.Dataset({"user": ids, "item": ids % 7, "label": ids % 2}, users=users, kinds={"town": "categorical"})
+    model = fvtf.train(data, model="lr", epochs=1)
+    assert model.remove(users=[5])["users"] == 1
+    assert model.browse.search("user", ids=[4, 5])["total"] == 1

@@ -12,7 +12,7 @@ import pytest
 
 import fvtf
 from fvtf import FolderError
-from fvtf.pipeline import swapping
+from fvtf.pipeline import store, swapping
 
 
 def like(user):
@@ -28,6 +28,22 @@ def test_refresh_follows_entries_and_new_snapshots(folder, scores):
         assert scores(server) == before
         assert server.store.refresh()
         assert scores(server) == scores(other) != before
+
+
+def test_readers_go_on_while_many_items_are_taken_in(folder, monkeypatch):
+    model, apply, meanwhile = fvtf.load(folder, live=True), store.apply, []
+    before = model.browse.about()["items"]
+
+    def watched(*arguments):
+        apply(*arguments)
+        meanwhile.append(pool.submit(model.browse.about).result(60)["items"])
+
+    monkeypatch.setattr(store, "MANY_ITEMS", 2)
+    monkeypatch.setattr(store, "apply", watched)
+    with ThreadPoolExecutor(1) as pool:
+        model.add(items=[{"item": f"new{n}"} for n in range(3)])
+    assert meanwhile == [before] and not model.refresh()
+    assert model.browse.about()["items"] == fvtf.load(folder).browse.about()["items"] == before + 3
 
 
 def test_refresh_notices_a_folder_restored_from_a_copy(tiny, folder, past):

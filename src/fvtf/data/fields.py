@@ -198,7 +198,7 @@ class Vocabulary:
     def _exact_codes(self, number: int, values: pl.Series) -> np.ndarray:
         known, other = self._known(number), self.fields[number].other
         if len(values) > FEW:
-            coded = values.to_frame().join(known, on="value", how="left", maintain_order="left")
+            coded = values.to_frame("value").join(known, on="value", how="left", maintain_order="left")
             return coded["code"].fill_null(other).to_numpy()
         if number not in self._index:
             self._index[number] = dict(zip(known["value"].to_list(), known["code"].to_list(), strict=True))

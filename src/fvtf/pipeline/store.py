@@ -7,6 +7,7 @@ from pathlib import Path
 from threading import RLock
 from typing import Self
 
+from fvtf.data.schema import ITEM
 from fvtf.errors import FolderError
 from fvtf.forks import check_not_forked
 from fvtf.locks import SharedLock
@@ -16,6 +17,8 @@ from fvtf.pipeline.writes.applying import apply
 from fvtf.storage import folder, journal, leftovers
 from fvtf.storage.destination import check_destination
 from fvtf.storage.journal import Change, Entry, Position
+
+MANY_ITEMS = 10_000  # in one write. More are put into a copy of the model, so that readers need not wait
 
 
 class Store:
@@ -169,6 +172,9 @@ class Store:
 
     def _follow(self, path: Path, entries: Sequence[Entry], end: Position) -> None:
         changes = journal.changes_of(entries)
+        if sum(len(table) for kind, table in changes if kind == ITEM) > MANY_ITEMS:
+            apply(model := self._copy(), changes)
+            return self._swap(path, model, end)
         with self._memory.exclusive():
             try:
                 apply(self._model, changes)
