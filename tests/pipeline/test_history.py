@@ -120,3 +120,15 @@ def test_splits_are_eight_to_one_to_one_and_leak_nothing(seed, kind):
             <= time[part == VALID].max()
             < time[part == TEST].min()
         )
+
+
+@quick
+@given(logs, logs, st.sets(st.integers(0, USERS - 1), min_size=1), st.sampled_from([3, 1000]))
+def test_events_are_replaced_and_picked_whatever_the_chunks(log, other, owners, chunk):
+    rows, past, theirs = np.array(sorted(owners)), past_of(log), past_of(other)
+    mixed = past_of([each for each in log if each[0] not in owners] + [each for each in other if each[0] in owners])
+    likes = past.where(past.label > 0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(spill, "CHUNK", chunk)
+        assert listed(past.replaced(rows, theirs.take(rows))) == listed(mixed)
+        assert listed(past.where(past.label > 0)) == listed(likes)

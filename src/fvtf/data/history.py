@@ -85,7 +85,12 @@ class Past(NamedTuple):
         return Past(start, self.item[rows], self.time[rows], self.label[rows])
 
     def where(self, keep: np.ndarray) -> "Past":
-        return Past(starts(keep)[self.start], self.item[keep], self.time[keep], self.label[keep])
+        if len(keep) <= spill.CHUNK:
+            return Past(starts(keep)[self.start], self.item[keep], self.time[keep], self.label[keep])
+        parts = ((self.span(a, b).start, keep[self.start[a] : self.start[b]]) for a, b in spill.spans(self.start))
+        counts = np.concatenate([np.diff(starts(kept)[start]) for start, kept in parts])
+        chunks = ([column[rows][keep[rows]] for column in self[1:]] for rows in spill.chunks(len(keep)))
+        return Past(starts(counts), *spill.concat(chunks))
 
     def holds(self, owner: np.ndarray, item: np.ndarray, time: np.ndarray, label: np.ndarray) -> np.ndarray:
         """Whether each of these events is among them."""

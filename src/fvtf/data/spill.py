@@ -46,6 +46,10 @@ def counts(values: np.ndarray, size: int) -> np.ndarray:
     return sum((np.bincount(values[part], minlength=size) for part in chunks(len(values))), np.zeros(size, np.int64))
 
 
+def sums(values: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
+    return sum((np.bincount(values[part], weights[part], size) for part in chunks(len(values))), np.zeros(size))
+
+
 def starts(counts: np.ndarray) -> np.ndarray:
     start = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=start[1:])

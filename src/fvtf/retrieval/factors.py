@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fvtf.compiled import kernel
+from fvtf.compiled import kernel, spread
 from fvtf.data.svd import truncated_svd
 from fvtf.retrieval.cosines import CHUNK, quantised
 from fvtf.retrieval.sparse import Sparse
@@ -41,8 +41,15 @@ def factors(
     damped = Damped(matrix, user_scale, np.maximum(mass, 1).astype(np.float32) ** -0.5)
 
     def gram_times(vectors: np.ndarray, target: np.ndarray = place, rows: int = len(start)) -> np.ndarray:
-        result = np.zeros((rows, WIDTH), np.float32)
-        _gram_times(damped, place, vectors, target, np.empty(WIDTH, np.float32), result)
+        result, half = np.zeros((rows, WIDTH), np.float32), WIDTH // 2
+
+        def work(first: int, end: int) -> None:
+            """On halves of the columns, which do not depend on each other."""
+            if first < end:
+                total = np.empty((end - first) * half, np.float32)
+                _gram_times(damped, place, vectors, target, first * half, total, result)
+
+        spread(work, 2, np.array([1, 2]) * len(matrix.item))
         return result
 
     vectors, values = truncated_svd(gram_times, start, rounds - 1)
@@ -53,20 +60,30 @@ def factors(
 
 @kernel
 def _gram_times(
-    damped: Damped, source: np.ndarray, vectors: np.ndarray, target: np.ndarray, total: np.ndarray, result: np.ndarray
+    damped: Damped,
+    source: np.ndarray,
+    vectors: np.ndarray,
+    target: np.ndarray,
+    first: int,
+    total: np.ndarray,
+    result: np.ndarray,
 ) -> None:
-    """Add XᵀX · vectors to `result`. `source` and `target` give an item's row in each, or -1."""
+    """Add XᵀX · vectors to `result`, in the columns from `first` on that `total` has room for.
+
+    `source` and `target` give an item's row in each, or -1.
+    """
     (start, item, value), user_scale, item_scale = damped
     for user in range(len(start) - 1):
         for d in range(len(total)):
             total[d] = 0
         for entry in range(start[user], start[user + 1]):
             if source[item[entry]] >= 0:
-                line, scale = vectors[source[item[entry]]], value[entry] * item_scale[item[entry]] * user_scale[user]
+                line = vectors[source[item[entry]], first:]
+                scale = value[entry] * item_scale[item[entry]] * user_scale[user]
                 for d in range(len(total)):
                     total[d] += scale * line[d]
         for entry in range(start[user], start[user + 1]):
             if target[item[entry]] >= 0:
-                line, scale = result[target[item[entry]]], value[entry] * item_scale[item[entry]]
+                line, scale = result[target[item[entry]], first:], value[entry] * item_scale[item[entry]]
                 for d in range(len(total)):
                     line[d] += scale * total[d]

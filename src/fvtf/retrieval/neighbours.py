@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fvtf.compiled import kernel
+from fvtf.compiled import kernel, spread
 from fvtf.data import spill
+from fvtf.rankers.factorisation.simd import prefetch
 from fvtf.retrieval.selection import keep_best, key, row_of
 from fvtf.retrieval.sparse import Sparse
 from fvtf.retrieval.workspace import Workspace, workspace
 
 NEIGHBOURS = 100  # that each item keeps
+AHEAD = 6  # occurrences. They lie all over the log, which is not in the processor's cache.
 
 
 class Window(NamedTuple):
@@ -44,10 +46,28 @@ def neighbours(occurrences: Occurrences, window: Window, mass: np.ndarray, rarit
     Row i is divided by `mass[i]`, and keeps the items j with the greatest chance over `mass[j] ** rarity`.
     """
     mass = np.maximum(mass, 1e-6).astype(np.float32)
-    room = np.minimum(np.diff(occurrences.first) * (window.back + window.ahead), NEIGHBOURS).sum()
-    table = Sparse.with_room(len(mass), int(room))
-    _neighbours(occurrences, window, mass, mass ** np.float32(-rarity), workspace(len(mass)), table)
+    start = spill.starts(np.minimum(np.diff(occurrences.first) * (window.back + window.ahead), NEIGHBOURS))
+    table = Sparse.with_room(len(mass), start[-1])._replace(start=start)
+    preference, counts = mass ** np.float32(-rarity), np.empty(len(mass), np.int64)
+
+    def work(first: int, end: int) -> None:
+        _neighbours(first, end, occurrences, window, mass, preference, workspace(len(mass)), table, counts)
+
+    spread(work, len(mass), occurrences.first[1:])
+    _pack(table, counts)
     return table.trimmed()
+
+
+@kernel
+def _pack(table: Sparse, counts: np.ndarray) -> None:
+    """Close the gaps behind rows that have more room than `counts` entries."""
+    at = 0
+    for row in range(len(counts)):
+        first, table.start[row] = table.start[row], at
+        for n in range(counts[row]):
+            table.item[at + n], table.value[at + n] = table.item[first + n], table.value[first + n]
+        at += counts[row]
+    table.start[-1] = at
 
 
 @kernel
@@ -61,7 +81,15 @@ def _transpose(rows: Sparse, free: np.ndarray, entries: np.ndarray, users: np.nd
 
 @kernel
 def _neighbours(
-    found: Occurrences, window: Window, mass: np.ndarray, preference: np.ndarray, space: Workspace, table: Sparse
+    first: int,
+    end: int,
+    found: Occurrences,
+    window: Window,
+    mass: np.ndarray,
+    preference: np.ndarray,
+    space: Workspace,
+    table: Sparse,
+    counts: np.ndarray,
 ) -> None:
     """table[i, j] = Σ_a value[a] · Σ_b w(a, b) / max(Σ_c w(a, c), 1) / mass[i], for j ≠ i
 
@@ -71,9 +99,15 @@ def _neighbours(
     start, item, value = found.rows
     step, decay, furthest = found.step, window.decay, len(window.decay) - 1
     totals, keys = space.totals, space.keys
-    for row in range(len(mass)):
+    for row in range(first, end):
         size, totals[row] = np.uint64(0), 1  # so that the item is not listed as its own neighbour
         for place in range(found.first[row], found.first[row + 1]):
+            soon = min(place + AHEAD, len(found.entry) - 1)
+            prefetch(start, found.user[soon])
+            for edge in (np.int64(found.entry[soon]) - window.back, np.int64(found.entry[soon]) + window.ahead):
+                prefetch(item, edge)
+                prefetch(value, edge)
+                prefetch(step, edge)
             entry, user = np.int64(found.entry[place]), found.user[place]
             low = np.uint64(max(entry - window.back, start[user]))
             high = np.uint64(min(entry + window.ahead + 1, start[user + 1]))
@@ -93,4 +127,4 @@ def _neighbours(
             table.item[at + n], table.value[at + n] = row_of(keys[n]), totals[row_of(keys[n])] / mass[row]
         for n in range(size):
             totals[row_of(keys[n])] = 0
-        table.start[row + 1], totals[row] = at + kept, 0
+        counts[row], totals[row] = kept, 0

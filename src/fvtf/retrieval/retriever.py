@@ -77,7 +77,8 @@ class Retriever:
         random = np.random.default_rng(seed)
         self.place(store, np.empty(0, np.int64))
         log = Log(self.seeds(past), store, self.exclude, effort, random)
-        self.sources = {name: source.fit(log, source) for name, source in self.sources.items()}
+        for name, source in self.sources.items():  # one by one, so that the old tables are freed on the way
+            self.sources[name] = source.fit(log, source)
         self.build_index(random)
 
     def place(self, store: FeatureStore, rows: np.ndarray) -> None:

@@ -59,20 +59,15 @@ def fit(dataset: Dataset, config: Config, run: Run | None = None) -> Model:
         report["baseline"] = baseline_measures(data, config, train, valid, test if len(test) else valid)
     if len(test):
         report["test"] = _measure_and_take_in(scorer, test, as_history=parts.kind == "time")
-    if parts.kind:
-        say("Taking in the validation and test events.")
-        rest = code_new_values(scorer, pl.concat([parts.valid, parts.test]))
-        scorer.ranker.update(data, rest)
-    else:
+    recent = latest(train, _take_in(scorer, pl.concat([parts.valid, parts.test])) if parts.kind else valid)
+    if not parts.kind:
         scorer.ranker.observe(data, valid)
-    recent = latest(train, rest if parts.kind else valid)
-    del train
     recalibrate(scorer, recent)
+    given = None if parts.kind else valid.take(valid.user != UNKNOWN)
+    del dataset, parts, train, valid, test  # retrieval needs the most memory
 
     say("Fitting retrieval, for lists.")
-    retriever, report["lists"] = Retriever.fit(
-        data, None if parts.kind else valid.take(valid.user != UNKNOWN), config.effort, config.seed
-    )
+    retriever, report["lists"] = Retriever.fit(data, given, config.effort, config.seed)
     retriever.depth = needed_depth(scorer, retriever)
     report["seconds"] = time.perf_counter() - started
     model = Model(config, data, scorer.ranker, scorer.calibration, retriever, report, recent, inheritance.ledger)
@@ -99,6 +94,13 @@ def _measure_and_take_in(scorer: Scorer, events: Events, *, as_history: bool) ->
     data.history.add(events)
     data.history.settle()
     return measures
+
+
+def _take_in(scorer: Scorer, held: pl.DataFrame) -> Events:
+    say("Taking in the validation and test events.")
+    events = code_new_values(scorer, held)
+    scorer.ranker.update(scorer.data, events)
+    return events
 
 
 def _tell(model: Model, report: dict[str, Any], earlier: dict[str, Any]) -> None:

@@ -61,16 +61,18 @@ def store(_: Any, matrix: Any, row: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, matrix: Any, row: Any) -> Any:
-    """Ask for the start of a row now, which will be loaded soon."""
+def prefetch(_: Any, array: Any, row: Any) -> Any:
+    """Ask for the start of a row, or for one element of a flat array, which will be loaded soon."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, values, 1), cgutils.voidptr_t)
+        held = context.make_array(array)(context, builder, values[0])
+        offset = builder.mul(context.cast(builder, values[1], row, types.intp), builder.extract_value(held.strides, 0))
+        address = cgutils.pointer_add(builder, held.data, offset, cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type, INDEX, INDEX, INDEX])
         ask = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(ask, [address, INDEX(0), INDEX(3), INDEX(1)])  # to read, into the nearest cache, of data
 
-    return (types.none(matrix, row), generate) if _is_matrix(matrix) else None
+    return types.none(array, row), generate
 
 
 @intrinsic

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal, NamedTuple, Self
 import numpy as np
 
 from fvtf.config import Effort
+from fvtf.data import spill
 from fvtf.data.events import Events
 from fvtf.data.feature_store import FeatureStore
 from fvtf.data.state import State, prefixed, under
@@ -37,7 +38,7 @@ class Log:
     @cached_property
     def mass(self) -> np.ndarray:
         """Of each item: its users, each by their weight."""
-        return np.bincount(self.seeds.items.item, self.seeds.items.value, self.seeds.size)
+        return spill.sums(self.seeds.items.item, self.seeds.items.value, self.seeds.size)
 
     @cached_property
     def occurrences(self) -> Occurrences:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from fvtf.compiled import kernel
+from fvtf.data import spill
 from fvtf.retrieval.factors import most_popular
 from fvtf.retrieval.seeds import LIKES, OTHERS, Seeds
 from fvtf.retrieval.sources.base import Log, Source
@@ -49,7 +50,7 @@ class Ease(Source):
 
     def _is_stale(self, log: Log) -> bool:
         met = log.seeds.past.item
-        counts, inside = np.bincount(met, minlength=log.seeds.size), np.flatnonzero(self.table.counts)
+        counts, inside = spill.counts(met, log.seeds.size), np.flatnonzero(self.table.counts)
         outside = np.delete(counts, inside)
         newly = outside[outside > np.median(counts[inside])].sum() if len(inside) else outside.sum()
         return len(met) > self.events * GROWTH[log.effort] or newly > NEWLY_POPULAR * len(met)

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from fvtf.data import spill
 from fvtf.data.feature_store import FeatureStore
 from fvtf.retrieval.cosines import cosines, profiles
 from fvtf.retrieval.factors import HEAD, WIDTH, factors, most_popular
@@ -31,9 +32,9 @@ class OrderFactors(Source):
     @classmethod
     def fit(cls, log: Log, previous: Self | None) -> Self:
         size, events = log.seeds.size, np.diff(log.occurrences.first) + 1.0
-        chances = neighbours(log.occurrences, Window(PLACES, PLACES, NEARBY), events, RARITY)
-        roots = chances.holding(np.sqrt(chances.value * np.repeat(events, chances.counts)))  # of the counts
-        mass = np.bincount(roots.item, roots.value, size)
+        roots = neighbours(log.occurrences, Window(PLACES, PLACES, NEARBY), events, RARITY)
+        np.sqrt(roots.value * np.repeat(events.astype(np.float32), roots.counts), out=roots.value)  # of the counts
+        mass = spill.sums(roots.item, roots.value, size)
         rows, place = most_popular(mass, HEAD)
         start = log.random.standard_normal((len(rows), WIDTH), np.float32)
         return cls(factors(roots, mass, place, start, ROUNDS)[0])

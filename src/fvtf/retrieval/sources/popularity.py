@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from fvtf.data import spill
 from fvtf.data.entities import UNKNOWN
 from fvtf.data.events import Events
 from fvtf.data.feature_store import FeatureStore
@@ -38,8 +39,7 @@ class Popularity(Source):
     @classmethod
     def fit(cls, log: Log, previous: Self | None) -> Self:
         past, mass, size = log.seeds.past, log.mass, log.seeds.size
-        events = np.bincount(past.item, minlength=size)
-        likes = np.bincount(past.item[past.label > 0], minlength=size)
+        events, likes = spill.counts(past.item, size), spill.sums(past.item, past.label, size)
         rate = (likes.sum() + 1) / (events.sum() + 1)
         came_later = previous.added[:size] > 0 if previous else np.arange(size) == UNKNOWN
         added = came_later / (1 + mass / PRIOR_EVENTS)
@@ -54,11 +54,14 @@ class Popularity(Source):
         if log.timed and len(past.time):
             sample = past.time[:: len(past.time) // 100_000 + 1]
             times = rounded(np.quantile(sample, np.linspace(0, 1, QUANTILES + 1)))  # so that none is an event's own
-        age, per_event = _age(past.time, times), mass / np.maximum(events, 1)
-        fadings = {name: max(share, FEWEST / max(len(age), FEWEST)) for name, share in FADING.items()}
+        fadings = {name: max(share, FEWEST / max(len(past.time), FEWEST)) for name, share in FADING.items()}
         fadings = previous.fadings if previous else fadings
-        for name, fading in fadings.items():
-            columns[name] = np.log1p(np.bincount(past.item, np.exp(age / -fading), size) * per_event)
+        faded = {name: np.zeros(size) for name in fadings}
+        for part in spill.chunks(len(past.time)):
+            age = _age(past.time[part], times)
+            for name, fading in fadings.items():
+                faded[name] += np.bincount(past.item[part], np.exp(age / -fading), size)
+        columns |= {name: np.log1p(sums * mass / np.maximum(events, 1)) for name, sums in faded.items()}
         return cls(
             **{name: column.astype(np.float32) for name, column in columns.items()}, times=times, fadings=fadings
         )

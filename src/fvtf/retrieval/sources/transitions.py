@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from fvtf.data import spill
 from fvtf.retrieval.neighbours import Window, neighbours
 from fvtf.retrieval.seeds import Seeds
 from fvtf.retrieval.sources.base import Log, Source
@@ -33,7 +34,7 @@ class Transitions(Source):
     @classmethod
     def fit(cls, log: Log, previous: Self | None) -> Self:
         occurrences = log.occurrences
-        mass = np.bincount(occurrences.rows.item, occurrences.rows.value, log.seeds.size) + PRIOR_EVENTS
+        mass = spill.sums(occurrences.rows.item, occurrences.rows.value, log.seeds.size) + PRIOR_EVENTS
 
         def table(back: int, ahead: int, decay: np.ndarray) -> Sparse:
             return neighbours(occurrences, Window(back, ahead, decay), mass, rarity=0)
