@@ -46,13 +46,28 @@ def tiny_data(without=()):
 
 def answers(model):
     lists = model.recommend(["user-01", "ann"], k=3, exclude="none")
-    return {"scores": model.predict(PAIRS)["score"].to_list(), "lists": lists["item"].to_list()}
+    on_phones = model.predict([pair | {"device": "phone"} for pair in PAIRS])
+    return {
+        "scores": model.predict(PAIRS)["score"].to_list(),
+        "lists": lists["item"].to_list(),
+        "scores_on_phones": on_phones["score"].to_list(),
+    }
 
 
 def write_sample(home):
+    """It has crosses and repeats, a ledger with learned events and an erasure, and a journal."""
     shutil.rmtree(home, ignore_errors=True)
-    fvtf.train(tiny_data(), out=home / "model", epochs=1, effort="quick", device="cpu")
+    events, tables = tiny_tables()
+    red_on_phones = (pl.col("device") == "phone") & pl.col("item").str.contains("[02468]$")
+    events = events[:400].with_columns(label=pl.when(red_on_phones).then(1).otherwise("label"))
+    events = pl.concat([events, events.filter(label=1).with_columns(pl.col("time") + 3030)])  # people come back
+    fvtf.train(fvtf.Dataset(events, **tables), out=home / "model", epochs=1, effort="quick", device="cpu")
     model = fvtf.load(home / "model", live=True)
+    with model.store.reading() as trained:
+        assert "crosses" in trained.ranker.stages.present and "repeats" in trained.retriever.sources
+    model.add(items=[{"item": "i1", "price": 7}])
+    model.update([{"user": "user-01", "item": "i5", "label": 1, "device": "phone"}])
+    model.remove(users=["user-03"])
     model.add(
         items=[{"item": "new", "price": 5, "colour": "red"}],
         users=[{"user": "ann", "city": "Lima"}],
@@ -65,13 +80,11 @@ def write_sample(home):
         lock.unlink()
 
 
-@pytest.mark.parametrize("version", [1])
-def test_a_folder_of_each_format_gives_the_answers_that_it_gave_when_written(version):
-    home = HERE / f"format-{version}"
-    expected = json.loads((home / "answers.json").read_text())
+@pytest.mark.parametrize("home", sorted(HERE.glob("format-*")), ids=lambda home: home.name)
+def test_a_folder_of_each_format_gives_the_answers_that_it_gave_when_written(home):
     found = answers(fvtf.load(home / "model"))
-    assert found["scores"] == pytest.approx(expected["scores"], abs=1e-4)
-    assert found["lists"] == expected["lists"]
+    for name, expected in json.loads((home / "answers.json").read_text()).items():
+        assert found[name] == pytest.approx(expected, abs=1e-4), name
 
 
 if __name__ == "__main__":
