@@ -3,7 +3,7 @@
 python benchmarks/scale.py train WORK ROWS USERS ITEMS    train on a generated log
 python benchmarks/scale.py update WORK ROWS USERS ITEMS   then update that model with 10,000 events
 python benchmarks/scale.py commands WORK EVENTS OPTION...  every command, after `fvtf train EVENTS OPTION...`
-python benchmarks/scale.py updates WORK CSV...             the accuracy of twenty small updates
+python benchmarks/scale.py updates WORK CSV...             the accuracy of ten small updates
 python benchmarks/scale.py workers WORK RANDOM_SPLIT       two workers against one
 python benchmarks/scale.py limit WORK                      a sweep of the posteriors against the machine's limit
 """
@@ -140,10 +140,10 @@ def update(work, *sizes):
 
 
 def updates(work, *files):
-    """The first 90% of a log train a model. Each 0.5% after them measures it, and is then given to it."""
+    """The first 95% of a log train a model. Each 0.5% after them measures it, and is then given to it."""
     events = pl.concat(pl.read_csv(file, columns=roles_in(file), infer_schema=False) for file in files)
     events = events.drop_nulls().sort(pl.col("time").str.zfill(20))
-    cuts, labelled = (np.linspace(0.9, 1, 21) * len(events)).astype(int), "label" in events
+    cuts, labelled = (np.linspace(0.95, 1, 11) * len(events)).astype(int), "label" in events
     library.train(events[: cuts[0]], out=work / "model")
     heading("the events are given to", "processor seconds", "AUC", "recall at 10")
     for name, full_at in (("add", None), ("update", updating.FULL_AT), ("update, each a full one", 0)):

@@ -104,11 +104,13 @@ def test_a_quick_update_takes_any_log_and_needs_no_pytorch(tmp_path):
         fvtf.train(log[: -(late := len(log) // 6)], out=tmp_path / without, effort="quick")
         log[-late : -late + 100].write_csv(tmp_path / f"{without}.csv")
     code = """
-import sys, fvtf
+import sys, fvtf, polars as pl
 from fvtf.pipeline.learning import updating
 updating.LARGE_LOG, updating.FULL_AT = 0, 0.5
 for name in ("click", "time", "user"):
     assert fvtf.load(name, live=True).update(f"{name}.csv")["events"] == 100
+    repeat = [pl.read_csv(f"{name}.csv").drop("time", strict=False).row(0, named=True)]
+    assert fvtf.load(name, live=True).update(repeat)["events"] == 1
     assert fvtf.load(name).predict(f"{name}.csv")["score"].is_between(0, 1).all()
 assert "torch" not in sys.modules
 """

@@ -23,6 +23,7 @@ from fvtf.pipeline.writes.told_events import as_typed
 HELD_OUT = 0.2  # of the events, which steer a new fit and are then taken in
 # A full update passes over the whole log. In a large one it waits until the events since the last are this share of it.
 LARGE_LOG, FULL_AT = 200_000, 0.02
+FULL_EVERY = 50  # updates at the latest, or a log that grows slowly would keep new items out of its tables for months
 
 
 def update(model: Model, source: Source | None, encoding: str | None) -> dict[str, Any]:
@@ -35,9 +36,9 @@ def update(model: Model, source: Source | None, encoding: str | None) -> dict[st
         events = code_new_values(model, outcomes(as_typed(stack(model.ledger.pending), data.schema), data.schema))
         data.history.settle()
         count = len(events)
+        model.report["updates"] = model.report.get("updates", 0) + 1
         _learn(model, events)
         model.ledger.mark_learned()
-        model.report["updates"] = model.report.get("updates", 0) + 1
     say(f"Learned from {count:,} events in {time.perf_counter() - started:.1f} s.")
     return {"events": count, "users": len(data.users) - users, "items": len(data.items) - items}
 
@@ -47,7 +48,8 @@ def _learn(model: Model, events: Events) -> None:
     model.recent = latest(model.recent, events)
     model.absorbed += len(events)
     whole = _whole_log(model) if model.ranker.is_outgrown(data) else None
-    if not whole and data.history.events >= LARGE_LOG and model.absorbed < FULL_AT * data.history.events:
+    due = model.absorbed >= FULL_AT * data.history.events or model.report["updates"] % FULL_EVERY == 0
+    if data.history.events >= LARGE_LOG and not (due or whole):
         model.ranker.absorb(data, events)  # retrieval has followed them as they were added
     else:
         if whole:
