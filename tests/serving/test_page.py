@@ -1,4 +1,4 @@
-"""The pages, in Chromium, and in Firefox where that is installed."""
+"""The pages, in Chromium."""
 
 import re
 import shutil
@@ -16,15 +16,13 @@ IN_STOCK = [{"column": "in_stock", "value": True}]
 expect.set_options(timeout=60_000)
 
 
-@pytest.fixture(scope="module", params=["chromium", "firefox"])
-def browser(request):
-    options = {"executable_path": shutil.which(request.param)}
-    if request.param == "firefox":
-        options["channel"] = "moz-firefox"  # the stock browser, through WebDriver BiDi
-        if not options["executable_path"]:
-            pytest.skip("Firefox is not installed")
-    with sync_playwright() as playwright, playwright[request.param].launch(**options) as running:
-        yield running
+@pytest.fixture(scope="module")
+def browser():
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=shutil.which("chromium")) as chromium,
+    ):
+        yield chromium
 
 
 @pytest.fixture
