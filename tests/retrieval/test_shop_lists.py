@@ -130,6 +130,8 @@ def test_a_search_leans_to_a_users_taste(shop_model):
 def test_words_find_cells_in_a_model_without_encoders(model):
     assert (model.similar(text="S3", k=50)["item"] % 4 == 3).to_list() == [True] * 20
     assert model.similar(text="nothing").is_empty()
+    model.add(items=[{"item": 5, "shelf": "nothing"}])
+    assert model.similar(text="nothing")["item"].to_list() == [5]
 
 
 def test_mistakes_are_named(model, clubs_model):

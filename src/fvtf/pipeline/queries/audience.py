@@ -23,7 +23,7 @@ HALF_LIFE = 1  # as a share of the log's length
 SHARPNESS = 10  # a liked item counts e times more for each 1 / SHARPNESS of similarity
 NEIGHBOURS = 3  # likes of the item itself that one like of every other item is worth
 ACTIVITY = 0.15  # the power of the number of a user's baskets
-SHORTLIST = 1000  # users whom the ranker scores, beyond twice the list
+FIRST, SHORTLIST = 30, 1000  # users whom the ranker scores at least and at most, beyond twice the list
 
 
 def audience(model: Model, item: Any, k: int, where: Filter, exclude: Exclude) -> pl.DataFrame:
@@ -46,9 +46,16 @@ def audience(model: Model, item: Any, k: int, where: Filter, exclude: Exclude) -
 
     interest = _interest(model, row)
     users = greatest(interest, allowed, 2 * k + SHORTLIST).astype(np.int32)
-    scores = _probabilities(model, users, row)
-    merit = np.log(interest[users] + EPSILON) + model.retriever.ranker_weight * np.log(np.maximum(scores, EPSILON))
-    best = np.argsort(-merit, kind="stable")[:k]
+    ceiling = np.log(interest[users] + EPSILON)  # of each one's merit, which a probability can only lower
+
+    def merits(scores: np.ndarray) -> np.ndarray:
+        return ceiling[: len(scores)] + model.retriever.ranker_weight * np.log(np.maximum(scores, EPSILON))
+
+    scores = _probabilities(model, users[: 2 * k + FIRST], row)
+    if len(scores) < len(users):
+        hopeful = np.count_nonzero(ceiling >= np.sort(merits(scores))[-k])
+        scores = np.append(scores, _probabilities(model, users[len(scores) : hopeful], row))
+    best = np.argsort(-merits(scores), kind="stable")[:k]
     return pl.DataFrame(
         {"rank": np.arange(len(best)) + 1, USER: data.outward(USER, users[best]), "score": scores[best]}
     )

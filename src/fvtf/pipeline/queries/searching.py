@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
 
 from fvtf.data import filters
 from fvtf.data.content import Content, Modality
-from fvtf.data.entities import FEW
+from fvtf.data.entities import FEW, Entities
 from fvtf.data.schema import ITEM
 from fvtf.encoders.content import encoded_photo, encoded_words, verified
 from fvtf.errors import ConfigError
@@ -21,6 +22,7 @@ MAX_WORDS = 32
 PHRASE = 0.3  # the weight of the whole phrase's match with each modality, beside that of the single words
 
 Matcher = Callable[[Model], np.ndarray | None]  # None if the model is no longer the one that the search was encoded for
+_texts_of: WeakKeyDictionary[Entities, tuple[pl.DataFrame, pl.Series]] = WeakKeyDictionary()
 
 
 def by_photo(store: Store, photo: str | Path | bytes) -> Matcher:
@@ -87,13 +89,20 @@ def _shown(model: Model, number: int | None, vector: np.ndarray | None) -> np.nd
     return result
 
 
+def _texts(model: Model) -> pl.Series:
+    """Each item's id and cells as one text in lower case. They are kept until the catalogue changes."""
+    items, frame = model.data.items, model.data.items.frame
+    if items not in _texts_of or _texts_of[items][0] is not frame:
+        columns = [c for c in columns_of(frame, model.data.schema.items, ITEM).values() if c.kind != "numeric"]
+        cells = [frame[ITEM], *(filters.text(filters.Cells(frame[column.name], column)) for column in columns)]
+        joined = pl.select(pl.concat_str(cells, separator=" ", ignore_nulls=True)).to_series()
+        _texts_of[items] = frame, joined.str.to_lowercase()
+    return _texts_of[items][1]
+
+
 def _written(model: Model, words: list[str]) -> list[np.ndarray]:
     """For each word, the items with a cell in which a word begins so. The rarer it is, the more it counts."""
-    frame = model.data.items.frame
-    columns = [c for c in columns_of(frame, model.data.schema.items, ITEM).values() if c.kind != "numeric"]
-    cells = [frame[ITEM], *(filters.text(filters.Cells(frame[column.name], column)) for column in columns)]
-    texts = pl.select(pl.concat_str(cells, separator=" ", ignore_nulls=True)).to_series().str.to_lowercase()
-    found = []
+    texts, found = _texts(model), []
     for word in words:
         start = r"\b" if word.isascii() else ""  # some scripts put no spaces between words
         met = texts.str.contains(start + pl.escape_regex(word)).fill_null(False).to_numpy()
