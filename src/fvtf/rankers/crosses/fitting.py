@@ -30,8 +30,9 @@ from fvtf.rankers.crosses.variables import NO_ID, Rows, Variables, variables_of
 from fvtf.trees import Forest
 
 PULL = 60.0  # of a blend's weights towards their usual values
-BESIDE = {WARM: (0.1, 0.9), COLD_USER: (0.2, 0.8), COLD_ITEM: (0.8, 0.2)}  # those of the network, and of the rest
-OF_TREES, HALF_AT = 0.6, 200  # their usual share of the rest, and the events of the rarer class that give half of it
+BESIDE = {WARM: (0.14, 0.86), COLD_USER: (0.2, 0.8), COLD_ITEM: (0.8, 0.2)}  # those of the network, and of the rest
+OF_TREES, HALF_AT = 0.9, 700  # their usual share of the rest, and the events of the rarer class that give half of it
+TOGETHER = 1.1  # the usual sum of all three weights: models that err apart may be surer together than each alone
 PROBED = 50_000  # rows in which structure is looked for, where there is no context
 VARIABLES, SCREENED = 300, 10**8  # the most that are fitted, and the rows × variables by which they are chosen
 FOLLOWED = 200_000  # training rows, the latest, from which drift is learned
@@ -199,6 +200,7 @@ def _fit_weights(crosses: Crosses, cold: int, valid: Rows, parts: np.ndarray, ki
         inputs = parts[:, rows].T * [1, 1, trees, 1]
         centre = inputs.sum(0) / max(len(inputs), 1) * [1, 1, 1, 0]
         usual[3] = usual @ centre
+        usual[:3] *= TOGETHER if trees and not crosses.on_network else 1
         fitted = logistic_regression(inputs - centre, valid.label[rows], usual, PULL, valid.weight[rows])
         fitted[3] -= fitted @ centre
         weights[cold + partial] = fitted
