@@ -111,7 +111,7 @@ def test_impressions_that_recur_by_chance_are_no_returns():
 def test_baselines_on_a_worked_example():
     user, item = np.array([0, 0, 0, 1, 1, 2, 2, 3, 3]), np.array([1, 2, 2, 1, 3, 4, 5, 4, 1])
     log = Past.of(user, item, np.arange(9), np.ones(9), 4)
-    baselines, known = Baselines(log, np.array([0, 1, 1, 1, 1, 1], bool), False), log.take(np.array([0, 2]))
+    baselines, known = Baselines.of(log, np.array([0, 1, 1, 1, 1, 1], bool), False), log.take(np.array([0, 2]))
     lists = baselines.lists(known, Past.empty(2), 2)
     assert lists["popularity"].tolist() == [[1, 2], [1, 2]]
     assert lists["own_items"][0].tolist() == [2, 1]

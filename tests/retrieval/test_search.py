@@ -15,19 +15,20 @@ def test_what_is_held_out_follows_the_validation_events():
     user, item = random.integers(500, size=30_000), random.integers(1, 3000, 30_000)
     past = Past.of(user, item, order, np.ones(30_000), 500)
     rows = Events(user, item, order, np.ones(30_000), Coded(np.zeros((30_000, 0)), np.zeros((30_000, 0))))
-    (fold,), ahead = holdout.folds(past, rows.take(order % 10 == 0), True, "seen", 4000, random)
+    (fold,), ahead = holdout.folds(past, rows.take(order % 10 == 0), True, "seen", 1000, 4000, random)
     assert not ahead
     assert (fold.kept.time % 10).all()
     assert len(fold.kept.time) > 26_700
     assert np.isin(order[::10], fold.questions.wanted.time).all()
-    (fold,), _ = holdout.folds(past, rows.take(item < 400), True, "seen", 4000, random)  # cold items teach nothing
+    cold = rows.take(item < 400)  # such items teach nothing
+    (fold,), _ = holdout.folds(past, cold, True, "seen", 1000, 4000, random)
     assert 0.85 < np.sum(fold.kept.item < 400) / np.sum(item < 400) < 0.95
 
 
 def test_a_timed_log_asks_for_each_next_step_from_those_before_it():
     random = np.random.default_rng(0)
     user, item, time = random.integers(900, size=9000), random.integers(1, 3000, 9000), random.integers(200, size=9000)
-    folds, ahead = holdout.folds(Past.of(user, item, time, np.ones(9000), 900), None, True, "seen", 4000, random)
+    folds, ahead = holdout.folds(Past.of(user, item, time, np.ones(9000), 900), None, True, "seen", 1000, 4000, random)
     assert ahead
     assert len(folds) == 3
     for kept, questions, _ in folds:

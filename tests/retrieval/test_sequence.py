@@ -35,7 +35,7 @@ def test_a_state_sees_only_its_own_users_earlier_events():
 def test_it_learns_what_the_last_two_items_say_and_survives_changes(monkeypatch, tmp_path):
     monkeypatch.setattr(sequence, "LEAST_LIKES", 1000)
     monkeypatch.setattr(sequence, "RATE", 0.03)
-    monkeypatch.setitem(sequence.EPOCHS, "quick", 12)
+    monkeypatch.setitem(sequence.DENSE, "quick", sequence.Schedule(10, 0.1))
     fvtf.train(strides(0, 1200, 25), effort="quick", out=tmp_path / "model")
     model, history = fvtf.load(tmp_path / "model"), strides(5000, 40, 11)
     last = pl.col("time") == pl.col("time").max().over("user")

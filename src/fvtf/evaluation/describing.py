@@ -10,7 +10,12 @@ from fvtf.console import table_of
 
 NOTICEABLE = 0.001  # of AUC
 MEASURES = {"AUC": "auc", "log loss": "logloss", "per-user AUC": "user_auc", "calibration error": "calibration_error"}
-BASELINES = {"popularity": "best sellers", "own_items": "own items", "item_to_item": "item to item"}
+BASELINES = {
+    "popularity": "best sellers",
+    "own_items": "own items",
+    "item_to_item": "item to item",
+    "own_and_item_to_item": "the two added",
+}
 
 
 def describe(metrics: dict[str, Any], baseline: dict[str, Any] | None = None) -> Group:

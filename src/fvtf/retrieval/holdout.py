@@ -10,7 +10,8 @@ from fvtf.retrieval.pairs import among, pair_keys, turns
 from fvtf.retrieval.questions import Questions
 from fvtf.retrieval.sources.base import Barred
 
-PERIOD = 0.05  # of a timed log's events
+PERIOD, LONGEST_PERIOD = 0.05, 0.2  # of a timed log's events
+PERIOD_EVENTS = 100  # a tiny log's period is longer, to hold so many
 PERIODS = 3  # at most
 PER_USER = 10  # questions of one period
 QUIET = 0.5  # at most this share of the questions are of users with no event in the period
@@ -27,9 +28,9 @@ class Fold(NamedTuple):
 
 
 def folds(
-    past: Past, valid: Events | None, timed: bool, exclude: Barred, count: int, random: np.random.Generator
+    past: Past, valid: Events | None, timed: bool, exclude: Barred, users: int, steps: int, random: np.random.Generator
 ) -> tuple[list[Fold], bool]:
-    """About `count` questions, in folds that each keep the events of the one before, and whether they look ahead.
+    """Questions for so many `users` or `steps`, in folds that each keep more events, and whether they look ahead.
 
     Validation events show what will be asked, unless they are few or mostly of users or items that have no others.
     Else a timed log asks for each next step, and one without times for a random share of the events.
@@ -41,11 +42,11 @@ def folds(
         kept = past.where(~held)
         met = np.bincount(kept.item, minlength=valid.item.max() + 1) > 0
         if np.mean((kept.counts[valid.user] > 0) & met[valid.item]) > 0.5 and held.sum() >= FEW:
-            return [Fold(kept, _all_at_once(past, held, count // 4, random), is_validation=True)], ahead
-    if ahead and (result := _next_steps(past, count, random)):
+            return [Fold(kept, _all_at_once(past, held, users, random), is_validation=True)], ahead
+    if ahead and (result := _next_steps(past, steps, random)):
         return result, True
-    held = _at_random(past, exclude, count // 4, random)
-    return [Fold(past.where(~held), _all_at_once(past, held, count // 4, random))], False
+    held = _at_random(past, exclude, users, random)
+    return [Fold(past.where(~held), _all_at_once(past, held, users, random))], False
 
 
 def _next_steps(past: Past, count: int, random: np.random.Generator) -> list[Fold]:
@@ -53,7 +54,8 @@ def _next_steps(past: Past, count: int, random: np.random.Generator) -> list[Fol
     result: list[Fold] = []
     while len(result) < PERIODS and count > 0 and len(past.time):
         times = past.time[:: len(past.time) // 100_000 + 1]
-        since = np.quantile(times, 1 - PERIOD, method="higher")
+        share = np.clip(PERIOD_EVENTS / len(past.time), PERIOD, LONGEST_PERIOD)
+        since = np.quantile(times, 1 - share, method="higher")
         if np.mean(times >= since) > 0.5:  # too few different times to tell an order by
             break
         fold = _period(past, since, count, random)

@@ -12,9 +12,10 @@ from fvtf.retrieval.examples import Examples
 from fvtf.retrieval.reranker import CONSTANT, Reranker
 from fvtf.training.adam import Adam
 
-UNITS = 32
+UNITS = 32  # and twice as many in a LONG run
 BATCH = 64  # questions
 RATE = 0.02
+LONG = 800  # steps. From there on, a run is better spent on a wider network at a lower rate.
 TOP = 2.0  # the weight of the softmax among close items alone, which is what orders the top of a list
 MIN_STEPS, PASSES = 30, 12  # a small log gets no more steps than these two make together
 PULL = 4.0  # towards the prior, against the loss summed over all targets: a tiny log cannot bend it far
@@ -31,13 +32,15 @@ def learn(
     random: np.random.Generator,
 ) -> Reranker:
     """The examples are of so many `questions`. The rough weights learn to stand alone, from `searchable` features."""
+    steps = min(steps, MIN_STEPS + PASSES * questions // BATCH)
+    units, rate = (2 * UNITS, RATE * (LONG / steps) ** 0.5 / 2) if steps > LONG else (UNITS, RATE)
     features, targets, offsets = map(torch.from_numpy, examples)
     names, start = prior.names, torch.from_numpy(prior.rough)
     some = examples.features[:: len(features) // 256 + 1]
     sample = some.transpose(1, 0, 2).reshape(len(names), -1).astype(np.float64)
     white, rough_white = _whitening(sample, names, names), _whitening(sample, names, searchable)
-    hidden = torch.from_numpy(random.normal(0, len(names) ** -0.5, (UNITS, len(names))).astype(np.float32))
-    rough, linear, output = torch.zeros(len(names)), torch.zeros(len(names)), torch.zeros(UNITS)
+    hidden = torch.from_numpy(random.normal(0, len(names) ** -0.5, (units, len(names))).astype(np.float32))
+    rough, linear, output = torch.zeros(len(names)), torch.zeros(len(names)), torch.zeros(units)
     free = nn.ParameterList([rough, linear, hidden, output])
     adam = Adam(free, Recipe(), len(targets))
 
@@ -46,7 +49,6 @@ def learn(
         guess = start + rough @ rough_white
         return Reranker(names, guess, guess + linear @ white, hidden @ white, output)  # type: ignore[arg-type]
 
-    steps = min(steps, MIN_STEPS + PASSES * questions // BATCH)
     contests, total = torch.tensor([[1], [TOP]]), float(targets.sum())
     with torch.enable_grad():
         for step in range(steps):
@@ -58,7 +60,7 @@ def learn(
             loss = (losses * targets[rows] * contests).sum() * len(targets) / BATCH
             penalty = PULL * len(targets) / questions * sum(weights.square().sum() for weights in free)
             ((loss + penalty) / total).backward()
-            adam.step(RATE * min(1, 2 * (1 - step / steps)))
+            adam.step(rate * min(1, 2 * (1 - step / steps)))
     with torch.no_grad():
         learned = [np.array(tensor.tolist(), np.float32) for tensor in current().arrays().values()]
     full = Reranker(names, *learned)

@@ -33,5 +33,10 @@ class Reranker:
         """[..., features, C] to [..., C]. Training calls it with tensors for weights and features."""
         return self.linear @ features + self.output @ (self.hidden @ features).clip(min=0)
 
+    def leaning_on(self, name: str, weight: float, kept: float) -> "Reranker":
+        """With one more feature of that `weight`, and the `kept` share of its own logit."""
+        rough, linear = (np.append(kept * each, np.float32(weight)) for each in (self.rough, self.linear))
+        return Reranker([*self.names, name], rough, linear, np.pad(self.hidden, [(0, 0), (0, 1)]), kept * self.output)
+
     def arrays(self) -> dict[str, np.ndarray]:
         return {"rough": self.rough, "linear": self.linear, "hidden": self.hidden, "output": self.output}

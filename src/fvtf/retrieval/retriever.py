@@ -22,7 +22,7 @@ from fvtf.retrieval.reranker import CONSTANT, Reranker
 from fvtf.retrieval.search import Choice, search
 from fvtf.retrieval.seeds import Seeds
 from fvtf.retrieval.sources import SOURCES, Embeddings, Popularity, RandomWalk, Source
-from fvtf.retrieval.sources.base import Barred, Candidates, Features, Log
+from fvtf.retrieval.sources.base import Barred, Candidates, Features, Log, barred_events
 from fvtf.retrieval.sparse import Sparse, compress, looked_up, weighted_sum
 
 CANDIDATES = 128  # more than twice the shortlist are reranked, and as many again in a large catalogue
@@ -63,7 +63,7 @@ class Retriever:
 
     @staticmethod
     def fit(store: FeatureStore, valid: Events | None, effort: Effort, seed: int) -> tuple["Retriever", Any]:
-        """Also gives what `measure_lists` found on held-out events.
+        """Also gives the measures of its lists on held-out events.
 
         `valid` are the user's own validation events, which the store's history holds too.
         """
@@ -107,10 +107,7 @@ class Retriever:
 
     def barred(self, past: Past, exclude: Exclude) -> Past:
         """The events whose items a list leaves out."""
-        exclude = self.exclude if exclude == "auto" else exclude
-        return (
-            past if exclude == "seen" else past.where(past.label > 0) if exclude == "liked" else Past.empty(past.owners)
-        )
+        return barred_events(past, self.exclude if exclude == "auto" else exclude)
 
     def shortlist(self, past: Past, barred: Past, eligible: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """[B, count] items for each owner, the most promising first and padded with -1, and their logits.

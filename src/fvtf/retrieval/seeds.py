@@ -63,7 +63,7 @@ class Seeds:
     @cached_property
     def user(self) -> np.ndarray:
         """Of each entry of `items`."""
-        return np.repeat(np.arange(self.items.rows), self.items.counts)
+        return self.items.row
 
     def summed(self, values: np.ndarray) -> Sparse:
         """`items`, with the sum over each one's events of their `values`."""

@@ -37,6 +37,11 @@ class Sparse(NamedTuple):
     def counts(self) -> np.ndarray:
         return self.start[1:] - self.start[:-1]
 
+    @property
+    def row(self) -> np.ndarray:
+        """Of each entry."""
+        return np.repeat(np.arange(self.rows), self.counts)
+
     def trimmed(self) -> "Sparse":
         end = self.start[-1]
         return Sparse(self.start, self.item[:end], self.value[:end])

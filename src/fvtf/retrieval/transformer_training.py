@@ -16,10 +16,11 @@ RIVALS = 768  # items that a batch shares
 DRAW_POWER = 0.5  # of an item's events, by which it is drawn
 ITEM_SCALE = 0.1  # an item's vector counts by its direction alone, so a shorter one learns faster
 WARM_UP = 0.05
-DROPOUT = 0.1
 
 
-def train(start: Transformer, past: Past, ends: np.ndarray, rate: float, random: np.random.Generator) -> Transformer:
+def train(
+    start: Transformer, past: Past, ends: np.ndarray, rate: float, dropout: float, random: np.random.Generator
+) -> Transformer:
     """One pass over the windows that foretell the events up to `ends`, in that order."""
     weights = nn.ParameterList(map(torch.tensor, start._replace(items=start.items * ITEM_SCALE)))
     model, adam, owner = Transformer(*weights), Adam(weights, Recipe(weight_decay=0.01), len(ends)), past.owner
@@ -29,14 +30,14 @@ def train(start: Transformer, past: Past, ends: np.ndarray, rate: float, random:
     steps = len(ends) // BATCH
     drawn = torch.from_numpy(random.choice(len(chance), (steps, RIVALS), p=chance))
 
-    def dropout(values: Tensor) -> Tensor:
-        kept = random.integers(256, size=values.shape, dtype=np.uint8) >= 256 * DROPOUT
-        return values * torch.from_numpy(kept * np.float32(1 / (1 - DROPOUT)))
+    def thinned(values: Tensor) -> Tensor:
+        kept = random.integers(256, size=values.shape, dtype=np.uint8) >= 256 * dropout
+        return values * torch.from_numpy(kept * np.float32(1 / (1 - dropout)))
 
     def vectors(items: Tensor) -> Tensor:
         return _normalise(functional.embedding(items, model.items))
 
-    ops = Operations(_normalise, functional.silu, lambda logits: logits.softmax(-1), dropout)
+    ops = Operations(_normalise, functional.silu, lambda logits: logits.softmax(-1), thinned)
     is_mixed = fast_dtype(torch.device("cpu")) == torch.bfloat16
     with torch.enable_grad():
         for step, rivals in enumerate(drawn):

@@ -23,7 +23,7 @@ from fvtf.pipeline.model import Model
 from fvtf.pipeline.queries import ranking
 from fvtf.pipeline.queries.predicting import count_unknown_ids, read_history
 from fvtf.retrieval.baselines import Baselines
-from fvtf.retrieval.measuring import measure_lists
+from fvtf.retrieval.measuring import Answers
 from fvtf.retrieval.questions import Questions
 
 MAX_K = 1000  # the lists of all users are held at once
@@ -109,4 +109,5 @@ def _list_measures(model: Model, instances: Instances, known: np.ndarray, ids: p
     def recommend(owners: np.ndarray, given: Past) -> np.ndarray:
         return ranking.top(model, user[owners], given, k)[0]
 
-    return measure_lists(retriever, recommend, Baselines(log, data.items.listed, retriever.ordered), questions, k)
+    baselines = Baselines.of(log, data.items.listed, retriever.ordered)
+    return Answers.of(retriever, recommend, baselines, questions, k).measures()

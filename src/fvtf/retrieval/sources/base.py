@@ -10,6 +10,7 @@ from fvtf.config import Effort
 from fvtf.data import spill
 from fvtf.data.events import Events
 from fvtf.data.feature_store import FeatureStore
+from fvtf.data.history import Past
 from fvtf.data.state import State, prefixed, under
 from fvtf.retrieval.neighbours import Occurrences
 from fvtf.retrieval.seeds import Seeds, latest
@@ -18,6 +19,12 @@ from fvtf.retrieval.sparse import Sparse
 IN_ORDER = 10_000_000
 Features = dict[str, np.ndarray]  # by name
 Barred = Literal["seen", "liked", "none"]  # the items of a user's past that their list leaves out
+
+
+def barred_events(past: Past, exclude: Barred) -> Past:
+    if exclude == "none":
+        return Past.empty(past.owners)
+    return past if exclude == "seen" else past.where(past.label > 0)
 
 
 @dataclass
@@ -41,11 +48,16 @@ class Log:
         return spill.sums(self.seeds.items.item, self.seeds.items.value, self.seeds.size)
 
     @cached_property
-    def occurrences(self) -> Occurrences:
-        """Of the events in order, or of the latest IN_ORDER of them."""
+    def in_order(self) -> Seeds:
+        """Of the events whose order is counted: the latest IN_ORDER."""
         seeds, past = self.seeds, self.seeds.past
-        if len(past.item) > IN_ORDER:
-            seeds = Seeds(latest(past, IN_ORDER / len(past.item)), seeds.unliked, seeds.ordered, seeds.size)
+        if len(past.item) <= IN_ORDER:
+            return seeds
+        return Seeds(latest(past, IN_ORDER / len(past.item)), seeds.unliked, seeds.ordered, seeds.size)
+
+    @cached_property
+    def occurrences(self) -> Occurrences:
+        seeds = self.in_order
         events = Sparse(seeds.past.start, seeds.past.item.astype(np.uint32), seeds.weights)
         return Occurrences.of(events, seeds.ages, seeds.size)
 
