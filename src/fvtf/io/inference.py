@@ -88,7 +88,9 @@ def infer_events(
         _check_classes(events[LABEL], table[schema.label], schema, where)
     if schema.label and schema.has_pairs and not schema.impressions:
         has_types = bool(event_types(table[schema.label], schema.positive, schema.negative))
-        schema = schema.model_copy(update={"funnel": is_funnel(events, has_types=has_types)})
+        # Carts are failures that follow a view too, so many of them can hide the funnel from the purchases' label.
+        readings = events, *(events.with_columns(pl.col(GOAL + step).alias(LABEL)) for step in schema.steps)
+        schema = schema.model_copy(update={"funnel": any(is_funnel(each, has_types=has_types) for each in readings)})
     elif schema.weight and not schema.label and (faint := faint_weight(events)):
         schema = schema.model_copy(update={"faint": faint})
         events = typed_events(table, schema, where, labelled=True)
