@@ -18,7 +18,7 @@ from fvtf.data.spill import starts
 from fvtf.data.times import DAY
 
 GAPS = (0, 1800 * SECOND, np.inf)  # between the events of one basket: an order, a visit, or all of a user's
-SLOW, FAST = 1 / 3, 1 / 30  # half-lives, as shares of the log's length
+EVER, SLOW, FAST = np.inf, 1 / 3, 1 / 30  # half-lives, as shares of the log's length
 PRIOR = 5  # baskets' worth of evidence that an item goes with the best sellers
 LARGE = 5  # further items at which a basket says half as much about each pair in it
 APART = 1 / 50  # the share of the log that users with new events may hold before all of it is read again
@@ -75,15 +75,17 @@ class Baskets(NamedTuple):
     def together(self, item: int, similarity: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """Each item's expected share of the rest of a basket that holds `item`, now.
 
-        It is a log-linear blend of its share of such baskets so far, its long-run and latest sales, the cosine of the
-        two items' `factors`, and their `similarity`, which counts for more the fewer baskets there are.
+        It is a log-linear blend of its share of such baskets so far, its sales over three spans, the cosine of the
+        two items' `factors`, and their `similarity`, which counts for more the fewer baskets there are. The spans tell
+        a steady or seasonal seller from one whose launch is fading.
         """
-        usual, current = (_shares(each) + 0.1 / len(each) for each in self.total(lambda part: part.sales))
+        ever, usual, current = (_shares(each) + 0.1 / len(each) for each in self.total(lambda part: part.sales))
         company = self.total(lambda part: part.company(item))
         company[item], evidence = 0, company[item]
         company = (evidence * _shares(company) + PRIOR * usual) / (evidence + PRIOR)
-        alike = 1.5 * factors + 5.6 * similarity / np.sqrt(evidence + 1) + 0.5 * np.maximum(similarity, 0) ** 2
-        expected = company**0.53 * usual**-0.21 * current**0.58 * np.exp(alike)
+        near = np.maximum(similarity, 0)
+        alike = 1.27 * factors + 6.7 * similarity / np.sqrt(evidence + 1) + 2 * near**2 - 1.55 * near
+        expected = company**0.5 * ever**0.64 * usual**-1.13 * current**0.78 * np.exp(alike)
         expected[item] = 0
         return _shares(expected)
 
@@ -130,8 +132,9 @@ class Likes:
 
     @cached_property
     def sales(self) -> np.ndarray:
-        """[2, items]: the weight of the baskets that hold each, over the long run and lately."""
-        return np.array([self._weighed(self._contents, self.recency(each)[self.firsts]) for each in (SLOW, FAST)])
+        """[3, items]: the weight of the baskets that hold each: ever, over the long run, and lately."""
+        weights = (self.recency(half_life)[self.firsts] for half_life in (EVER, SLOW, FAST))
+        return np.array([self._weighed(self._contents, each) for each in weights])
 
     def _weighed(self, baskets: Past, weights: np.ndarray) -> np.ndarray:
         """For each item, the weight of these baskets that hold it."""
