@@ -104,11 +104,12 @@ def test_the_demo_runs_installed_from_a_wheel_and_from_git(tmp_path):
 
     assert str(tmp_path / "wheel") in installed("wheel", sys.executable, "-c", "import fvtf; print(fvtf.__file__)")
     shown = installed("wheel", tmp_path / "wheel/bin/fvtf", "demo")
-    assert shown.endswith("fvtf serve fvtf-demo/model\n")
+    assert shown.endswith("fvtf serve fvtf-demo/orders-model\n")
     command = next(line for line in shown.splitlines() if "fvtf recommend" in line).split()
     best = installed("git", tmp_path / "git/bin/fvtf", *command[1:]).splitlines()[1:]
     assert len(best) == 5 and all(row.split(",")[2] in shown for row in best)
     assert fvtf.load(tmp_path / "fvtf-demo/model").info()["training"]["test"]["auc"] > 0.75
+    assert fvtf.load(tmp_path / "fvtf-demo/orders-model").browse.about()["goals"] == ["purchase", "cart"]
 
 
 def contents(folder):

@@ -157,6 +157,15 @@ def test_markup_stays_text_in_a_model_of_clicks_without_pictures(visit, host, pl
     assert page.evaluate("window.hacked") is None
 
 
+def test_a_funnels_list_is_for_the_chosen_goal(visit, host, shop):
+    running = host(fvtf.train(fvtf.Dataset(shop / "orders.csv", positive="purchase"), effort="quick"))
+    page = visit(running)
+    expect(page.locator("#list-note")).to_contain_text("“purchase”")
+    page.get_by_label("Goal").select_option("cart")
+    expect(page.locator("#list-note")).to_contain_text("“cart”")
+    expect_list(page, running.client, user="u0001", where=[], goal="cart")
+
+
 def test_the_page_asks_for_the_token(visit, host, model_folder):
     page = visit(host(fvtf.load(model_folder), "s3cret"))
     page.get_by_role("textbox", name="Token").fill("wrong")

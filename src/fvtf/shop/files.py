@@ -2,7 +2,7 @@
 
 import shutil
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,8 @@ from fvtf.errors import FolderError
 from fvtf.shop.drawing import COLOURS, PATTERNS, SHAPES, Look, draw_product
 
 MARKER = ".fvtf-shop"  # tells a folder written here from a real shop's, which has the same file names
-FILES = {MARKER, "events.csv", "items.csv", "users.csv", "orders.csv", "variants.csv", "images", "model"}
+FILES = {MARKER, "events.csv", "items.csv", "users.csv", "orders.csv", "variants.csv", "images"}
+MODELS = {"model", "orders-model"}  # what `fvtf demo` trains there
 START, SECONDS = np.datetime64("2025-01-06T00:00:00", "ms"), 180 * 86_400
 LATE = 0.2  # the share of items, and of users, that arrive after the start
 COMPANIONS = {"t-shirt": "cap", "cap": "t-shirt", "bag": "shoe", "shoe": "bag", "mug": "lamp", "lamp": "mug"}
@@ -37,7 +38,7 @@ def write_shop(
     seed: int = 0,
     pictures_only: bool = False,
 ) -> Shop:
-    """Write the FILES. An earlier shop there is replaced; its `model` is left.
+    """Write the FILES. An earlier shop there is replaced; its MODELS are left.
 
     With `pictures_only`, no column says anything about clicks: titles and categories are dealt out at random, and
     price and device have no effect.
@@ -81,12 +82,13 @@ def write_shop(
         "device": np.array(["phone", "desktop", "tablet"])[device],
     }
     drawings = random.integers(2**32, size=items)
-    tables = {"events": log, "items": catalogue, "users": people}
-    further = {"orders": _orders(random, shop, pl.DataFrame(log)), "variants": _variants(shop)}
+    tables: dict[str, Any] = {"events": log, "items": catalogue, "users": people}
+    causes = {"taste": shop.liking[user, item], "markup": markup[item]}
+    tables |= {"orders": _orders(random, shop, pl.DataFrame(log | causes)), "variants": _variants(shop)}
 
     try:
         _clear(folder)
-        for name, table in (tables | further).items():
+        for name, table in tables.items():
             pl.DataFrame(table).write_csv(folder / f"{name}.csv", datetime_format="%FT%T", float_precision=2)
         for name, look, variant in zip(shop.items, looks, drawings, strict=True):
             draw_product(look, variant).save(folder / "images" / f"{name}.jpg", quality=92, subsampling=0)
@@ -102,16 +104,21 @@ def _variants(shop: Shop) -> pl.DataFrame:
 
 
 def _orders(random: np.random.Generator, shop: Shop, log: pl.DataFrame) -> pl.DataFrame:
-    """The funnel behind the clicks: each is a view, and some go on to a cart and an order, often with a companion."""
-    views = log.filter(clicked=1).select("user", "item", "timestamp")
-    carts = views.filter(random.random(len(views)) < 0.5)
-    bought = carts.filter(random.random(len(carts)) < 0.7)
+    """The funnel behind the clicks: each is a view, and some go on to a cart and an order, often with a companion.
+
+    Taste fills the cart, and a low price completes the order.
+    """
+    views = log.filter(clicked=1)
+    carts = views.filter(views["taste"] - 1.5 > random.logistic(size=len(views)))
+    bought = carts.filter(1 - 4 * carts["markup"] > random.logistic(size=len(carts)))
     by_look = {(look.shape, look.colour): item for item, look in zip(shop.items, shop.looks, strict=True)}
     companions = [by_look.get((COMPANIONS[look.shape], look.colour)) for look in shop.looks]
-    added = bought.with_columns(pl.col("item").replace(shop.items, companions)).filter(random.random(len(bought)) < 0.6)
-    steps = [(views, "view", 0), (carts, "cart", 1), (bought, "purchase", 5), (added.drop_nulls(), "purchase", 5)]
+    offered = bought.with_columns(pl.col("item").replace(shop.items, companions)).drop_nulls()
+    added = offered.filter(random.random(len(offered)) < 0.6)
+    steps = [(views, "view", 0), (carts, "cart", 1), (bought, "purchase", 5)]
+    steps += [(offered, "view", 2), (added, "cart", 3), (added, "purchase", 5)]
     return pl.concat(
-        rows.with_columns(pl.col("timestamp") + pl.duration(minutes=minutes), event=pl.lit(event))
+        rows.select("user", "item", pl.col("timestamp") + pl.duration(minutes=minutes), event=pl.lit(event))
         for rows, event, minutes in steps
     ).sort("timestamp", maintain_order=True)
 
@@ -153,7 +160,7 @@ def _draw(random: np.random.Generator, weights: np.ndarray, arrival: np.ndarray,
 
 def _clear(folder: Path) -> None:
     found = {path.name for path in folder.iterdir()} if folder.exists() else set()
-    if foreign := sorted(found - FILES if MARKER in found else found):
+    if foreign := sorted(found - FILES - MODELS if MARKER in found else found):
         raise FolderError(f"{folder} holds {foreign[0]}, which is not part of a demo shop. Give --out a new folder.")
     if "images" in found:
         shutil.rmtree(folder / "images")

@@ -11,6 +11,7 @@ const [LIST, PAST, PICKS, PAGE, DAYS, RETRY_MS] = [12, 12, 20, 24, 30, 2000];
 const view = { model: null, refresh };
 const opening = (item) => () => openItem(item);
 const below = (limit) => Math.floor(Math.random() * Math.max(limit, 1));
+const goal = () => chosen().get("goal") ?? view.model.goals[0];
 let lastUser = null;
 
 /** The chosen list: its heading, what its figures mean, the call that makes it, and an entry's figure. */
@@ -30,9 +31,9 @@ function listing() {
     return [["", "Trending"], meaning, "popular", { trending: true }, ({ score }) => ({ figure: `+${score.toFixed(1)}` })];
   }
   const whom = user ?? (liked.length ? `someone who likes ${count(liked.length, "item")}` : "a new visitor");
-  const meaning = view.model.relative ? "The model learned from clicks alone, so scores only compare items." : "The figure is the chance of a click or like.";
+  const meaning = view.model.relative ? "The model learned from clicks alone, so scores only compare items." : `The figure is the chance of ${goal() ? `reaching the goal “${goal()}”` : "a click or like"}.`;
   const figure = ({ score }) => ({ figure: scoreText(score, view.model), share: score });
-  return [[`Recommended for ${user ? "user " : ""}`, whom], `${meaning} Open an item to see why.`, "recommend", { user, liked, by }, figure];
+  return [[`Recommended for ${user ? "user " : ""}`, whom], `${meaning} Open an item to see why.`, "recommend", { user, liked, by, goal: goal() }, figure];
 }
 
 function fillList(note, cards) {
@@ -124,12 +125,14 @@ function followAddress() {
   for (const input of $("kind").querySelectorAll("input")) input.checked = input.value === by && !text;
   $("user-side").hidden = !user;
   $("visitor-side").hidden = Boolean(user);
+  $("goal").value = goal();
+  $("goal").hidden = !goal() || Boolean(text) || ["popular", "trending"].includes(by);
   if (user && user !== lastUser) $("user").value = lastUser = user;
   if (document.activeElement !== $("words")) $("words").value = text ?? "";
   if (!user && !$("picks").children.length) showPicks();
   redraw(user ? showUser : showChosen, who());
   redraw(showRules, rules());
-  redraw(showList, who(), rules(), by, text);
+  redraw(showList, who(), rules(), by, text, goal());
   showDialog(view);
 }
 
@@ -145,6 +148,7 @@ async function refresh() {
   fill($("facts"), `${model.model} · ${count(model.items, "item")} · ${count(model.users, "user")}`);
   document.body.classList.toggle("wordy", !model.pictures);
   offerColumns(model.columns);
+  fill($("goal"), model.goals.map((name) => h("option", { value: name }, `Goal: ${name}`)));
   $("try").hidden = !model.pictures;
   $("trending").hidden = !model.timed;
   $("main").hidden = false;
@@ -172,6 +176,7 @@ addEventListener("unhandledrejection", (event) => {
 });
 addEventListener("popstate", followAddress);
 
+$("goal").onchange = ({ target }) => choose({ goal: target.value });
 $("mode").onchange = async ({ target }) => {
   const known = target.value === "user";
   choose({ user: known ? (lastUser ?? (await userAt(0))) : null, visitor: known ? null : "" });
