@@ -31,6 +31,7 @@ def orders():
 def folder(orders, tmp_path_factory):
     items = {"item": list(range(80)), "shelf": [f"s{n % 4}" for n in range(80)]}
     users = {"user": list(range(400)), "region": ["north", "south", "west"] * 133 + ["north"]}
+    users["spend"] = [0.0] * 300 + [10.5 + n for n in range(100)]
     out = tmp_path_factory.mktemp("orders") / "model"
     fvtf.train(fvtf.Dataset(orders, items=items, users=users), effort="quick", out=out)
     return out
@@ -54,7 +55,10 @@ def test_together_finds_what_shares_orders_for_an_item_a_cart_and_all(model):
 def test_the_demo_shops_orders_show_what_goes_together(tmp_path):
     shop = write_shop(tmp_path, items=60, users=200, events=10_000)
     data = fvtf.Dataset(tmp_path / "orders.csv", items=tmp_path / "variants.csv", positive="purchase")
-    best = fvtf.train(data, effort="quick").similar_all(1, by="together", distinct="product")
+    model = fvtf.train(data, effort="quick")
+    assert model.schema.funnel and model.browse.about()["goals"] == ["purchase", "cart"]
+    assert 0.55 < model.info()["training"]["test"]["auc"] < 0.9
+    best = model.similar_all(1, by="together", distinct="product")
     looks = dict(zip(shop.items, shop.looks, strict=True))
     pairs = [(looks[item], looks[other]) for item, other in best.select("for_item", "item").rows()]
     assert np.mean([(COMPANIONS[one.shape], one.colour) == (other.shape, other.colour) for one, other in pairs]) > 0.6
@@ -107,6 +111,23 @@ def test_an_audience_leaves_out_whom_it_must(model, orders):
     assert len(everyone := model.audience(6, 1000, exclude="none")["user"]) == 399 and first not in everyone
 
 
+def test_an_audience_takes_the_rules_of_a_list(model, orders):
+    def users(k=5, **options):
+        return model.audience(6, k, **options)["user"].to_list()
+
+    plain, buyer = users(), orders.filter(item=6)["user"][0]
+    assert users(pin=[1, "nobody"]) == [1, *plain[:4]]
+    assert users(1, pin=[buyer], exclude="seen") == [buyer]
+    assert 1 not in users(pin=[1], where="region = 'north'")
+    assert sorted(users(candidates=pl.DataFrame({"user": [1, 2, 3]}))) == [1, 2, 3]
+    assert sorted(user % 3 for user in users(distinct="region")) == [0, 1, 2]
+    assert {user % 3 for user in users(boost={"region = 'west'": 1e6})} == {2}
+    assert min(users(value="spend")) >= 300 > min(users(30))
+    assert len(users(20_000, exclude="none", pin=[1])) == 400
+    pinned = model.audience(6, 1, pin=[1])
+    np.testing.assert_allclose(pinned["score"], model.predict(pinned.select("user", item=6))["score"], atol=1e-5)
+
+
 def test_words_find_colours_that_no_title_names_in_any_order(shop_model, tmp_path):
     shop = write_shop(tmp_path, items=120, users=200, events=1000)
     looks, hits = dict(zip(shop.items, shop.looks, strict=True)), []
@@ -142,6 +163,8 @@ def test_mistakes_are_named(model, clubs_model):
         (lambda: model.similar(text="s1", by="together"), "only for items"),
         (lambda: model.similar(4, by="near"), "alike, together"),
         (lambda: model.audience(4, where="shelf = 's1'"), "no user column 'shelf'"),
+        (lambda: model.audience(4, distinct="shelf"), "no user column 'shelf'"),
+        (lambda: model.audience(4, diversity=0.5), "no diversity"),
     ]:
         with pytest.raises(ConfigError, match=message):
             call()

@@ -157,6 +157,8 @@ def test_the_other_lists_and_the_rules_equal_python(client, model):
         assert_same(ask(client, "/similar", **body, **sent), model.similar(**options, **given), "similarity")
     answer = ask(client, "/audience", item="p0001", where=[{"column": "region", "value": "north"}])
     assert [each["user"] for each in answer["users"]] == list(model.audience("p0001", where="region = 'north'")["user"])
+    answer = ask(client, "/audience", item="p0001", pin=["u0007"], distinct="region")
+    assert [len(answer["users"]), answer["users"][0]["user"]] == [4, "u0007"]
 
 
 def test_new_items_and_events_take_effect(client, new_picture):

@@ -167,19 +167,28 @@ def audience(
     item: Annotated[str, Option(metavar="ID", help="The item, which may be new.")],
     k: Length = 10,
     out: Results = None,
-    where: Annotated[str | None, Option(metavar="SQL", help="A condition on user columns.")] = None,
     exclude: Exclude = "auto",
+    where: Annotated[str | None, Option(metavar="SQL", help="A condition on user columns.")] = None,
+    candidates: Annotated[Table | None, table_option("A table of the only users to list.")] = None,
+    value: Annotated[str | None, Option(metavar="COLUMN", help="Rank by expected value: times this column.")] = None,
+    boost: Annotated[
+        list[str] | None, Option(metavar="SQL FACTOR", help="Favour the users who meet a condition. Repeatable.")
+    ] = None,
+    distinct: Annotated[str | None, Option(metavar="COLUMN", help="One user for each value, such as a home.")] = None,
+    pin: Annotated[list[str] | None, Option(metavar="ID", help="A user who comes first. Repeatable.")] = None,
+    encoding: Encoding = None,
     device: Device = "auto",
 ) -> None:
     """List the best users for an item.
 
     Gives rank, user and score.
     """
+    options = _options(where, candidates, value, boost, distinct, 0, pin, encoding)
     from fvtf.cli import output
 
     output.check_destination(out)
     loaded = load(model, device)
-    users = loaded.audience(item, k, where=where, exclude=exclude)
+    users = loaded.audience(item, k, exclude=exclude, **options)
     with loaded.store.writing_out(out):
         output.give_table([users], out)
 

@@ -4,9 +4,10 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, ClassVar, Literal, TypedDict, get_args
 
 from fvtf.data.filters import Call, Filter
+from fvtf.data.schema import ITEM, USER, Entity
 from fvtf.errors import ConfigError
 
 Exclude = Literal["auto", "seen", "liked", "none"]
@@ -19,6 +20,9 @@ MAX_K = 10_000
 @dataclass(kw_only=True, slots=True)
 class Query:
     """Every part is optional, so a visitor of whom nothing is known is an ordinary case."""
+
+    side: ClassVar[Entity] = ITEM  # what is listed, and so what the filters and rules are about
+    max_k: ClassVar[int] = MAX_K
 
     # For whom
     users: Any = None  # an id, ids, a table with a user column, or EVERYONE. None is a visitor
@@ -45,7 +49,7 @@ class Query:
     strict: bool = False  # whether `history` may hold only columns and cells that the model can read
 
     def __post_init__(self) -> None:
-        check_k(self.k)
+        check_k(self.k, self.max_k)
         check_choice("exclude", self.exclude, Exclude)
         check_choice("by", self.by, By)
         if not (isinstance(self.diversity, float | Real) and 0 <= self.diversity <= 1):
@@ -66,8 +70,15 @@ class Query:
         return repr((self.k, self.exclude, self.by, self.goal, self.context, self.strict, tables, rules))
 
 
+class AudienceQuery(Query):
+    """For a list of users."""
+
+    side = USER
+    max_k = 10_000_000
+
+
 class Options(TypedDict, total=False):
-    """The parts of a Query that every kind of list of items takes."""
+    """The parts of a Query that every kind of list takes. An audience has no diversity."""
 
     where: str | Filter | None
     candidates: Any

@@ -144,16 +144,16 @@ class Boost(Body):
 
 
 class Listing(Body):
-    """What every list of items takes."""
+    """What every list takes. The columns and ids are those of items, or in an audience of users."""
 
     k: K = 10
-    where: Where = Field((), description="Items must meet all of these.")
-    candidates: Ids | None = Field(None, description="The only items to offer.")
+    where: Where = Field((), description="Those listed must meet all of these.")
+    candidates: Ids | None = Field(None, description="The only ones to list.")
     value: ColumnName | None = Field(None, description="Rank by expected value: times this column, such as the price.")
     boost: tuple[Boost, ...] = Field((), max_length=limits.MAX_BOOSTS, fail_fast=True, description="Below 1, buries.")
-    distinct: ColumnName | None = Field(None, description="One item for each value of this column.")
+    distinct: ColumnName | None = Field(None, description="One entry for each value of this column.")
     diversity: float = Field(0, ge=0, le=1, description="How much an item loses for being like those above it.")
-    pin: tuple[Id, ...] = Field((), max_length=limits.MAX_K, fail_fast=True, description="Items that come first.")
+    pin: tuple[Id, ...] = Field((), max_length=limits.MAX_K, fail_fast=True, description="These come first.")
 
     def options(self) -> Options:
         return {
@@ -224,10 +224,10 @@ class Popular(Listing):
     trending: bool = Field(False, description="Rank by the rise over the days before.")
 
 
-class Audience(Body):
+class Audience(Listing):
     item: Id
     k: int = Field(10, ge=1, le=limits.MAX_ROWS, strict=True)
-    where: Where = Field((), description="On the user columns. Users must meet all of these.")
+    diversity: float = Field(0, ge=0, le=0, description="An audience has none.")
     exclude: Exclude = Field("auto", description="Whether users who have met the item are left out.")
 
 

@@ -68,7 +68,7 @@ def popular(model: Recommender, body: bodies.Popular) -> dict[str, Any]:
 
 
 def audience(model: Recommender, body: bodies.Audience) -> dict[str, Any]:
-    return {"users": _entries(model.audience(body.item, body.k, where=bodies.tree(body.where), exclude=body.exclude))}
+    return {"users": _entries(model.audience(body.item, body.k, exclude=body.exclude, **body.options()))}
 
 
 def explain(model: Recommender, body: bodies.Explain) -> dict[str, Any]:

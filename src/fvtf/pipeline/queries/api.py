@@ -6,9 +6,8 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from fvtf.data.filters import Filter
 from fvtf.data.ids import as_ids
-from fvtf.data.query import EVERYONE, By, Exclude, Likeness, Options, Query
+from fvtf.data.query import EVERYONE, AudienceQuery, By, Exclude, Likeness, Options, Query
 from fvtf.data.schema import Schema
 from fvtf.errors import FvtfError
 from fvtf.io.tables import FrameKind, Source, frame_kind, like
@@ -137,10 +136,10 @@ class Queries:
             found = similar.popular(model, Query(k=k, **options), days, trending)
         return self._frame(found)
 
-    def audience(self, item: Any, k: int = 10, *, where: Filter = None, exclude: Exclude = "auto") -> Any:
-        """The columns rank, user and score: the best users for an item. `where` is a condition on the user columns."""
+    def audience(self, item: Any, k: int = 10, *, exclude: Exclude = "auto", **options: Unpack[Options]) -> Any:
+        """The columns rank, user and score: the best users for an item. Its filters and rules are about users."""
         with self.store.reading() as model:
-            found = audience.audience(model, item, k, where, exclude)
+            found = audience.audience(model, item, AudienceQuery(k=k, exclude=exclude, **options))
         return self._frame(found)
 
     def explain(

@@ -5,20 +5,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fvtf.data.entities import UNKNOWN
 from fvtf.data.events import Events
 from fvtf.data.examples import Instances
-from fvtf.data.filters import Filter
-from fvtf.data.query import Exclude, check_choice, check_k
+from fvtf.data.query import AudienceQuery, Exclude
 from fvtf.data.schema import USER
+from fvtf.errors import ConfigError
 from fvtf.pipeline.calibration import EPSILON
 from fvtf.pipeline.model import Model
 from fvtf.pipeline.queries.baskets import Likes, baskets_of
-from fvtf.pipeline.queries.catalogue import item_rows, matching
-from fvtf.pipeline.queries.rules import greatest
+from fvtf.pipeline.queries.catalogue import eligible, item_rows, with_ids_read
+from fvtf.pipeline.queries.rules import Ranked, Ranking, Rules, greatest
 from fvtf.pipeline.queries.situation import neutral_context
 
-MAX_USERS = 10_000_000
 HALF_LIFE = 1  # as a share of the log's length
 SHARPNESS = 10  # a liked item counts e times more for each 1 / SHARPNESS of similarity
 NEIGHBOURS = 3  # likes of the item itself that one like of every other item is worth
@@ -26,39 +24,47 @@ ACTIVITY = 0.15  # the power of the number of a user's baskets
 FIRST, SHORTLIST = 30, 1000  # users whom the ranker scores at least and at most, beyond twice the list
 
 
-def audience(model: Model, item: Any, k: int, where: Filter, exclude: Exclude) -> pl.DataFrame:
+def audience(model: Model, item: Any, query: AudienceQuery) -> pl.DataFrame:
     """The columns rank, user and score, which is what `predict` gives for the pair."""
-    check_k(k, MAX_USERS)
-    check_choice("exclude", exclude, Exclude)
+    if query.diversity:
+        raise ConfigError("An audience has no diversity. For one user of each kind, give distinct a user column.")
     data, row = model.data, item_rows(model.data, [item])[0]
-    baskets = baskets_of(data)
-    allowed = data.users.frame[USER].is_not_null().to_numpy(writable=True)
-    if where is not None:
-        allowed &= matching(data.users.frame, data.schema, where, USER)
+    interest, fresh = _interest(model, row), ~_barred(model, row, query.exclude)
+    query = with_ids_read(data, query)
+    allowed = eligible(data, query)
+
+    def scores(users: np.ndarray) -> np.ndarray:
+        return _probabilities(model, users.astype(np.int32), row)
+
+    def best(mask: np.ndarray, count: int) -> Ranked:
+        users = greatest(interest, mask & fresh, 2 * count + SHORTLIST)
+        ceiling = np.log(interest[users] + EPSILON)  # of each one's merit, which a probability can only lower
+
+        def merits(chances: np.ndarray) -> np.ndarray:
+            return ceiling[: len(chances)] + model.retriever.ranker_weight * np.log(np.maximum(chances, EPSILON))
+
+        chances = scores(users[: 2 * count + FIRST])
+        if len(chances) < len(users):
+            hopeful = np.count_nonzero(ceiling >= np.sort(merits(chances))[-count])
+            chances = np.append(chances, scores(users[len(chances) : hopeful]))
+        return Ranked(users, chances, merit := merits(chances)).take(np.argsort(-merit, kind="stable")[:count])
+
+    if query.has_rules:
+        users, chances = Rules(model, query, allowed).apply(Ranking(best, scores, exact=False))
+    else:
+        users, chances, _ = best(allowed, query.k)
+    return pl.DataFrame({"rank": np.arange(len(users)) + 1, USER: data.outward(USER, users), "score": chances})
+
+
+def _barred(model: Model, item: int, exclude: Exclude) -> np.ndarray:
+    """A mask of the users who have met the item, and whom `exclude` leaves out."""
 
     def barring(part: Likes) -> np.ndarray:
-        places = np.flatnonzero(part.past.item == row)
+        places = np.flatnonzero(part.past.item == item)
         met = part.past.at(np.searchsorted(places, part.past.start), places)
-        return np.bincount(part.users[model.retriever.barred(met, exclude).owner], minlength=len(allowed))
+        return np.bincount(part.users[model.retriever.barred(met, exclude).owner], minlength=len(model.data.users))
 
-    allowed &= baskets.total(barring) == 0
-    allowed[UNKNOWN] = False
-
-    interest = _interest(model, row)
-    users = greatest(interest, allowed, 2 * k + SHORTLIST).astype(np.int32)
-    ceiling = np.log(interest[users] + EPSILON)  # of each one's merit, which a probability can only lower
-
-    def merits(scores: np.ndarray) -> np.ndarray:
-        return ceiling[: len(scores)] + model.retriever.ranker_weight * np.log(np.maximum(scores, EPSILON))
-
-    scores = _probabilities(model, users[: 2 * k + FIRST], row)
-    if len(scores) < len(users):
-        hopeful = np.count_nonzero(ceiling >= np.sort(merits(scores))[-k])
-        scores = np.append(scores, _probabilities(model, users[len(scores) : hopeful], row))
-    best = np.argsort(-merits(scores), kind="stable")[:k]
-    return pl.DataFrame(
-        {"rank": np.arange(len(best)) + 1, USER: data.outward(USER, users[best]), "score": scores[best]}
-    )
+    return baskets_of(model.data).total(barring) > 0
 
 
 def _interest(model: Model, item: int) -> np.ndarray:

@@ -13,7 +13,7 @@ from fvtf.data.entities import UNKNOWN
 from fvtf.data.feature_store import FeatureStore
 from fvtf.data.schema import ITEM, USER, Column, Entity
 from fvtf.io.roles import words
-from fvtf.pipeline.queries.catalogue import columns_of, id_list
+from fvtf.pipeline.queries.catalogue import columns_of, id_list, listed
 from fvtf.pipeline.store import Store
 
 SHOWN = 300  # characters of a cell
@@ -31,10 +31,11 @@ class Browser:
             data = model.data
             return {
                 "model": model.config.model,
-                "users": len(_rows(data, USER)),
-                "items": len(_rows(data, ITEM)),
+                "users": int(listed(data, USER).sum()),
+                "items": int(listed(data, ITEM).sum()),
                 "pictures": data.content[ITEM].picture is not None,
                 "relative": data.schema.label is None,
+                "goals": [data.schema.positive, *data.schema.steps] if data.schema.steps else list(data.schema.goals),
                 "timed": data.schema.time is not None,
                 "title": _title(columns := _columns(data, ITEM)),
                 "columns": {name: "date" if column.date else column.kind for name, column in columns.items()},
@@ -46,7 +47,7 @@ class Browser:
         """The users or items with `text` in their id or title. Delisted items come only if they are among `ids`."""
         with self._store.reading() as model:
             data = model.data
-            rows = _rows(data, side) if ids is None else data.side(side).rows(id_list(ids))
+            rows = np.flatnonzero(listed(data, side)) if ids is None else data.side(side).rows(id_list(ids))
             rows = rows[rows != UNKNOWN]
             if text := text.strip().lower():
                 frame, columns = data.side(side).frame, _columns(data, side)
@@ -77,11 +78,6 @@ class Browser:
         with self._store.reading() as model:
             items = model.data.items
             return items.records(items.rows(id_list([item]))).row(0, named=True).get(THUMBNAIL)
-
-
-def _rows(data: FeatureStore, side: Entity) -> np.ndarray:
-    entities = data.side(side)
-    return np.flatnonzero(entities.listed if side == ITEM else entities.frame[side].is_not_null().to_numpy())
 
 
 def _columns(data: FeatureStore, side: Entity) -> dict[str, Column]:

@@ -1,4 +1,4 @@
-"""The items that a request names or lets through, as rows and masks."""
+"""The items, or users, that a request names or lets through, as rows and masks."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -16,36 +16,42 @@ from fvtf.data.feature_store import FeatureStore
 from fvtf.data.filters import Cells, Filter, meeting
 from fvtf.data.ids import as_ids
 from fvtf.data.query import Query
-from fvtf.data.schema import ITEM, Column, Entity, Schema
+from fvtf.data.schema import ITEM, USER, Column, Entity, Schema
 from fvtf.errors import ConfigError, DataError
 from fvtf.io.reading import read_ids
 from fvtf.io.roles import spelled
 from fvtf.io.tables import named_like_a_table
 
 
-def with_ids_read(data: FeatureStore, query: Query) -> Query:
+def with_ids_read[Q: Query](data: FeatureStore, query: Q) -> Q:
     """What can be read only once, or only slowly, becomes lists of ids."""
-    candidates = None if query.candidates is None else ids_in(data, ITEM, query.candidates, query.encoding)
+    candidates = None if query.candidates is None else ids_in(data, query.side, query.candidates, query.encoding)
     return replace(
         query, liked=id_list(query.liked), candidates=candidates, pin=list(dict.fromkeys(id_list(query.pin)))
     )
 
 
 def eligible(data: FeatureStore, query: Query, among: np.ndarray | None = None) -> np.ndarray:
-    """A mask of the listed items that meet the query's condition and are among its candidates. Do not change it."""
+    """A mask of the listed rows that meet the query's condition and are among its candidates. Do not change it."""
     data.schema.require(ITEM, "make lists")
+    side = query.side
     if query.where is None and query.candidates is None and among is None:
-        return data.items.listed
-    mask = data.items.listed & (True if among is None else among)
+        return listed(data, side)
+    mask = listed(data, side) & (True if among is None else among)
     if query.where is not None:
-        mask &= matching(data.items.frame, data.schema, query.where)
+        mask &= matching(data.side(side).frame, data.schema, query.where, side)
     if query.candidates is not None:
         named = np.zeros(len(mask), bool)
-        named[known_rows(data, query.candidates, "candidates")] = True
+        named[known_rows(data, query.candidates, "candidates", side)] = True
         mask &= named
     if not mask.any():
-        say("No item passes the filters.")
+        say(f"No {side} passes the filters.")
     return mask
+
+
+def listed(data: FeatureStore, side: Entity) -> np.ndarray:
+    """A mask of the items that are not delisted, or of the users who are not erased."""
+    return data.items.listed if side == ITEM else data.users.frame[USER].is_not_null().to_numpy()
 
 
 def matching(frame: pl.DataFrame, schema: Schema, condition: Filter, side: Entity = ITEM) -> np.ndarray:
@@ -92,9 +98,9 @@ def some_rows(data: FeatureStore, items: Any, what: str) -> np.ndarray:
     return rows if len(rows := known_rows(data, ids, what)) else item_rows(data, ids)
 
 
-def known_rows(data: FeatureStore, ids: Sequence[str], what: str) -> np.ndarray:
-    rows = data.items.rows(ids)
-    note_unknown(ids, rows, f"{what} are not in the catalogue, and are left out")
+def known_rows(data: FeatureStore, ids: Sequence[str], what: str, side: Entity = ITEM) -> np.ndarray:
+    rows, absent = data.side(side).rows(ids), "not in the catalogue" if side == ITEM else "unknown"
+    note_unknown(ids, rows, f"{what} are {absent}, and are left out")
     return rows[rows != UNKNOWN]
 
 

@@ -10,6 +10,7 @@ from fvtf.console import say
 from fvtf.data.content import unit
 from fvtf.data.filters import folds, numbers
 from fvtf.data.query import Query
+from fvtf.data.schema import Entity, Schema
 from fvtf.data.spellings import folded
 from fvtf.errors import ConfigError
 from fvtf.pipeline.model import Model
@@ -39,27 +40,27 @@ class Ranking(NamedTuple):
 
 
 class Rules:
-    """Those of one query, read against the catalogue once for all of its lists."""
+    """Those of one query, read once for all of its lists. In an audience, users stand where items do here."""
 
     def __init__(self, model: Model, query: Query, allowed: np.ndarray) -> None:
         self.model, self.query = model, query
-        frame, schema = model.data.items.frame, model.data.schema
-        pins = known_rows(model.data, query.pin, "pinned items")
+        side, schema = query.side, model.data.schema
+        frame, pins = model.data.side(side).frame, known_rows(model.data, query.pin, f"pinned {side}s", side)
         if barred := np.count_nonzero(~allowed[pins]):
-            say(f"{barred:,} pinned items are delisted or do not pass the filters, and are left out.")
+            say(f"{barred:,} pinned {side}s are delisted or do not pass the filters, and are left out.")
         self.pins = pins[allowed[pins]][: query.k]
         self.allowed = allowed.copy()
         self.allowed[pins] = False
         self.gain = np.zeros(len(allowed))  # added to each item's merit
         self.favoured = []  # masks of items that may rise from anywhere
         for condition, factor in query.boost:
-            met = matching(frame, schema, condition)
+            met = matching(frame, schema, condition, side)
             self.gain += met * np.log(factor)
             self.favoured.append(met if factor > 1 else ~met)
         if query.value is not None:
-            values = numbers(cells_of(frame, schema, query.value)).fill_null(0).to_numpy()
+            values = numbers(cells_of(frame, schema, query.value, side)).fill_null(0).to_numpy()
             self.gain += np.log(np.maximum(values, TINY))
-        self.groups = None if query.distinct is None else _groups(frame, model, query.distinct)
+        self.groups = None if query.distinct is None else _groups(frame, schema, query.distinct, side)
 
     def apply(self, ranking: Ranking, own: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The item rows of the list, and their scores. The `own` items, which it is for, count as shown already."""
@@ -113,11 +114,11 @@ def _firsts(keys: np.ndarray) -> np.ndarray:
     return np.sort(np.unique(keys, return_index=True)[1])
 
 
-def _groups(frame: pl.DataFrame, model: Model, name: str) -> np.ndarray:
+def _groups(frame: pl.DataFrame, schema: Schema, name: str, side: Entity) -> np.ndarray:
     """A number for each item, equal where the column is. Items with an empty cell each stand alone."""
-    values, column = cells_of(frame, model.data.schema, name)
+    values, column = cells_of(frame, schema, name, side)
     if column.kind == "multi":
-        raise ConfigError(f"distinct needs a column of one value for each item, and {name!r} holds lists.")
+        raise ConfigError(f"distinct needs a column of one value for each {side}, and {name!r} holds lists.")
     numbered = (folded(values) if folds(column) else values).rank("dense").cast(pl.Int64)
     return numbered.fill_null(-pl.int_range(len(values), eager=True)).to_numpy()
 
