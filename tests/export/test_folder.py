@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -36,6 +38,20 @@ def test_the_command_replaces_an_earlier_export(default, train, agree, tmp_path)
     agree(model, out)
     assert not (out / "model.onnx.data").exists()
     assert sorted(each.name for each in tmp_path.iterdir()) == ["model", "out"]
+
+
+def test_the_default_model_is_exported_without_pytorch(train, tmp_path):
+    train(timed=True, rich=False).save(tmp_path / "model")
+    script = "import sys, fvtf.cli; print(fvtf.cli.run(sys.argv[1:]), {'torch', 'onnxscript'} & set(sys.modules))"
+    command = [sys.executable, "-c", script, "export", tmp_path / "model", "--out", tmp_path / "out"]
+    assert subprocess.check_output(command, text=True) == "0 set()\n"
+
+
+def test_large_tables_go_to_a_second_file(default, agree, tmp_path, monkeypatch):
+    monkeypatch.setattr("fvtf.export.writing.MAX_BYTES", 1000)
+    export(default[0], tmp_path)
+    assert (tmp_path / "model.onnx.data").stat().st_size > 10_000
+    agree(default[0], tmp_path)
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "model.onnx", "export.json"])

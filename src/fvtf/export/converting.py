@@ -9,18 +9,14 @@ from fvtf.data.schema import ITEM, USER
 from fvtf.errors import ConfigError
 from fvtf.export.graph import trace
 from fvtf.export.onnx_scores import Exported
-from fvtf.export.writing import Unexportable, write
+from fvtf.export.writing import ADVICE, write
 from fvtf.pipeline.model import Model
 
 CHECKED, TOLERANCE = 256, 1e-4  # rows of each kind, and the largest difference of a score
-ADVICE = "A network must use operations that ONNX has, score each row by itself, and not branch on a tensor's values."
 
 
 def convert(model: Model, path: Path) -> None:
-    try:
-        write(*trace(model), path)
-    except Unexportable as error:
-        raise ConfigError(f"The model {model.config.model!r} cannot be exported: {error} {ADVICE}") from error
+    write(*trace(model), path)
 
 
 def check(model: Model, folder: Path) -> float:

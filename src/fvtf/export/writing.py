@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from fvtf.errors import ConfigError
 from fvtf.extras import needs_extra
 from fvtf.tracing import CONSTANT, INPUT, NETWORK, Traced
 
@@ -15,10 +16,7 @@ OPSET, IR_VERSION = 18, 10
 MAX_BYTES = 3 * 2**29  # of tables in the graph's own file, which cannot pass 2 GiB
 SMALL = 1024  # bytes. Such constants stay in it, as shapes must.
 TRACED = 7  # rows of the example that PyTorch follows
-
-
-class Unexportable(Exception):
-    """PyTorch cannot convert a network."""
+ADVICE = "A network must use operations that ONNX has, score each row by itself, and not branch on a tensor's values."
 
 
 def write(inputs: list[Traced], scores: Traced, path: Path) -> None:
@@ -103,7 +101,8 @@ def _converted(step: Traced) -> onnx.GraphProto:
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        raise Unexportable(str(error.__cause__ or error).strip().partition("\n")[0]) from error
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise ConfigError(f"This model's network cannot be exported: {cause} {ADVICE}") from error
     assert program
     ClearMetadataAndDocStringPass()(program.model)  # stack traces, with this computer's paths
     return program.model_proto.graph

@@ -8,7 +8,6 @@ from fvtf.data.feature_store import FeatureStore
 from fvtf.data.history import Past
 from fvtf.rankers.factorisation.extraction import Targets
 from fvtf.rankers.factorisation.gaussian import F
-from fvtf.rankers.factorisation.kalman import EVENTS
 from fvtf.rankers.factorisation.model import Factorisation
 
 
@@ -21,7 +20,7 @@ class FinalStates(NamedTuple):
     sessions: np.ndarray
     content: np.ndarray  # [users, ContentSums, modalities, SKETCH]
     innovations: np.ndarray  # a row for each event of the past
-    tally_user: np.ndarray  # the rows of all users' tallies that are not zero, by user and then by code
+    tally_user: np.ndarray  # the rows of all users' tallies for the values that they have met, by user and then by code
     tally_code: np.ndarray
     tally: np.ndarray
 
@@ -32,22 +31,17 @@ def final_states(data: FeatureStore, model: Factorisation, past: Past) -> FinalS
     targets = Targets(everyone.astype(np.int32), data.now_of(past), np.zeros_like(nothing), nothing, model.timed)
     extraction = model.extraction(data, past, everyone, targets, model.fitted_sources(past, nothing))
     state = model.blank_state(len(data.items)).with_room(past.counts.max(initial=0))
-    unread, parts = np.empty((past.owners, model.feature_count), F), []
-    for user, count in enumerate(past.counts.tolist()):
+    unread, counts, tallies = np.empty((past.owners, model.feature_count), F), past.counts.tolist(), []
+    whole = state.covariance, state.vectors, state.decayed, state.sessions, state.content
+    tables = [np.empty((past.owners, *np.shape(part)), F) for part in whole]
+    innovations = np.empty((len(past.item), state.innovations.shape[1]), F)
+    for user, events in enumerate(map(slice, past.start[:-1], past.start[1:])):
         extraction.run(everyone[user : user + 1], state, unread)
-        codes = np.unique(data.items.codes[past.span(user, user + 1).item])
-        codes = codes[state.tally[codes, EVENTS] > 0]
-        part = FinalStates(
-            covariance=np.array([state.covariance]),
-            vectors=np.array([state.vectors]),
-            decayed=np.array([state.decayed]),
-            sessions=np.array([state.sessions]),
-            content=np.array([state.content]),
-            innovations=state.innovations[:count].copy(),
-            tally_user=np.full(len(codes), user),
-            tally_code=codes,
-            tally=state.tally[codes],
-        )
-        extraction.wipe(state, user)
-        parts.append(part)
-    return FinalStates(*map(np.concatenate, zip(*parts, strict=True)))
+        for table, part in zip(tables, whole, strict=True):
+            table[user] = part
+        innovations[events] = state.innovations[: counts[user]]
+        codes = np.sort(data.items.codes.take(past.item[events], axis=0), axis=None)
+        codes = np.append(codes[:1], codes[1:][codes[1:] != codes[:-1]])  # np.unique takes five times as long
+        tallies.append((np.full(len(codes), user), codes, state.tally.take(codes, axis=0)))
+        state.tally[codes], state.latest[past.item[events]] = 0, 0  # as the next run must find them
+    return FinalStates._make([*tables, innovations, *map(np.concatenate, zip(*tallies, strict=True))])
