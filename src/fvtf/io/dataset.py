@@ -82,8 +82,8 @@ class Dataset:
         batches, where = read_batches(events, encoding, header), name_of(events, "events")
         table = next(batches)
         item_tables, user_tables = ([read_table(s, encoding) for s in each] for each in (item_sources, user_sources))
-        for name, tables in ((where, [table]), ("The items", item_tables), ("The users", user_tables)):
-            _check_width(tables, config.ignore, name)
+        for title, tables in ((where, [table]), ("The items", item_tables), ("The users", user_tables)):
+            _check_width(tables, config.ignore, title)
         found = find_roles(table, config, where, item_tables)
         for side, described in ((USER, user_sources), (ITEM, item_sources or images or vectors)):
             if described and side not in found:

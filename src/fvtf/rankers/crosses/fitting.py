@@ -138,7 +138,7 @@ def _can_build_on_network(data: FeatureStore, rows: Rows, valid: Rows) -> bool:
     """Not without ids. Nor where pairs recur in a log without times: the network's logit for a training row is then
     made without its whole pair, and is worse than that of a row to be scored."""
     pairs, later_pairs = (part.values[0].astype(np.int64) << 32 | part.values[1] for part in (rows, valid))
-    return bool(np.ptp(pairs)) and (bool(data.schema.time) or np.isin(later_pairs, pairs).mean() < RECURRING)
+    return bool(np.ptp(pairs) and (data.schema.time or np.isin(later_pairs, pairs).mean() < RECURRING))
 
 
 def _trial(data: FeatureStore, variables: Variables, rows: Rows, valid: Rows, *, on_network: bool) -> Trial:

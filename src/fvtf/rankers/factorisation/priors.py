@@ -53,7 +53,8 @@ class Regression:
         from scipy import sparse
 
         self.codes, self.dense = codes, sum(block.shape[1] for block in inputs.blocks)
-        blocks, self.small, self.large = list(inputs.blocks), [np.zeros(0, np.int32)], []
+        blocks: list[Any] = list(inputs.blocks)  # dense or sparse
+        self.small, self.large = [np.zeros(0, np.int32)], []
         sources = list(range(len(blocks)))  # of each block here, its place among the given blocks and bags
         for place, bag in enumerate(inputs.bags, len(blocks)):
             values, places = np.unique(bag.codes, return_inverse=True)
