@@ -59,8 +59,8 @@ def write_sample(home):
     shutil.rmtree(home, ignore_errors=True)
     events, tables = tiny_tables()
     red_on_phones = (pl.col("device") == "phone") & pl.col("item").str.contains("[02468]$")
-    events = events[:400].with_columns(label=pl.when(red_on_phones).then(1).otherwise("label"))
-    events = pl.concat([events, events.filter(label=1).with_columns(pl.col("time") + 3030)])  # people come back
+    label = pl.when(red_on_phones).then(1).otherwise("label")
+    events = events.with_columns(label=label, user=pl.col("user").str.replace("user-2", "user-1"))  # so more come back
     fvtf.train(fvtf.Dataset(events, **tables), out=home / "model", epochs=1, effort="quick", device="cpu")
     model = fvtf.load(home / "model", live=True)
     with model.store.reading() as trained:
