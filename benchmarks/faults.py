@@ -27,6 +27,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import fvtf
+import fvtf.storage.folder
 from fvtf.cli import run
 from fvtf.console import console
 
@@ -34,6 +35,7 @@ WRITERS = ("train", "save", "add", "update", "remove", "serve", "add + update", 
 FAULTS = ("kill -9", "Ctrl-C", "full disk")
 tiny_data = runpy.run_path(str(Path(__file__).parents[1] / "tests/storage/test_format.py"))["tiny_data"]
 PAIRS = [{"user": "user-01", "item": f"i{n}"} for n in range(20)]
+fvtf.storage.folder.LARGE = 2**12  # so that even this model's snapshots share files
 
 
 def train(folder, seed):

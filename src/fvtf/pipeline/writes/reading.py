@@ -132,8 +132,8 @@ class Additions:
                 raise DataError(f"{images} holds no pictures. Name each after its item, as in <item>.jpg.")
             if self.schema.picture_views:
                 with self.store.reading() as model:
-                    ids = {name for table in (model.data.items.frame, *tables) for name in table[ITEM]}
-                files = first_views(files, ids)
+                    known = {name for table in (model.data.items.frame, *tables) for name in table[ITEM]}
+                files = first_views(files, known)
             sources |= dict(zip(as_ids(list(files)), files.values(), strict=True))
         if not sources:
             return
