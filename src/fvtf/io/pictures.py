@@ -95,18 +95,19 @@ def _opened(content: bytes, most_pixels: int) -> "Image":
             raise
     else:
         frugal = picture.format in ("JPEG", "MPO") and "progressive" not in picture.info
-        _check_pixels(*picture.size, MAX_PIXELS if frugal else most_pixels)
+        _check_pixels(picture.size, MAX_PIXELS if frugal else most_pixels)
         return picture
     try:
         from pillow_heif import open_heif
     except ModuleNotFoundError:
         raise DataError(NO_HEIC) from None
     photo = open_heif(content)
-    _check_pixels(*photo.size, most_pixels)
+    _check_pixels(photo.size, most_pixels)
     return photo.to_pillow()
 
 
-def _check_pixels(width: int, height: int, most: int) -> None:
+def _check_pixels(size: tuple[int, int], most: int) -> None:
+    width, height = size
     if max(width, NARROWEST) * max(height, NARROWEST) > most:
         raise _too_many(most)
 
