@@ -7,7 +7,6 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import polars as pl
 
 from fvtf.data.entities import UNKNOWN
 from fvtf.data.events import SECOND
@@ -116,9 +115,12 @@ class Likes:
     def recency(self, half_life: float) -> np.ndarray:
         """Of each event, from 1 for the present towards 0. `half_life` is a share of the log's length."""
         if half_life not in self._recency:
-            age = np.maximum(self.now - self.time, 0)
-            self._recency[half_life] = np.exp2(-age / (half_life * self.length)).astype(np.float32)
+            self._recency[half_life] = np.exp2(self._age / np.float32(-half_life))
         return self._recency[half_life]
+
+    @cached_property
+    def _age(self) -> np.ndarray:
+        return np.maximum(self.now - self.time, 0).astype(np.float32) / np.float32(self.length)
 
     def company(self, item: int) -> np.ndarray:
         """For each other item, the weight of the baskets that hold both. For `item`, that of those with any other."""
@@ -145,16 +147,15 @@ class Likes:
     def _contents(self) -> Past:
         """Each basket as an owner of its distinct items."""
         basket = np.repeat(np.arange(len(self.firsts)), np.diff(self.firsts, append=len(self.item)))
-        pairs = pl.Series(basket * self.items + self.item).unique().sort().to_numpy()
-        basket, item = np.divmod(pairs, self.items)
+        basket, item = _sorted_pairs(basket, self.item)
         unused = np.broadcast_to(0, len(item))
-        return Past(starts(np.bincount(basket)), item.astype(np.int32), unused, unused)
+        return Past(starts(np.bincount(basket)), item, unused, unused)
 
     @cached_property
     def _holding(self) -> tuple[np.ndarray, np.ndarray]:
         """The baskets of each item, one item after another, and where each item's begin."""
-        item = self._contents.item
-        return self._contents.owner[np.argsort(item, kind="stable")], starts(np.bincount(item, minlength=self.items))
+        item, basket = _sorted_pairs(self._contents.item, self._contents.owner)
+        return basket, starts(np.bincount(item, minlength=self.items))
 
     @cached_property
     def firsts(self) -> np.ndarray:
@@ -170,6 +171,14 @@ class Likes:
 
     def _opens(self, gap: float) -> np.ndarray:
         return (np.diff(self.user, prepend=-1) != 0) | (np.diff(self.time, prepend=0) > gap)
+
+
+def _sorted_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct pairs, in order. Sorting them as one number takes a fraction of the time of an `argsort`."""
+    pairs = first.astype(np.int64) << 32 | second
+    pairs.sort()
+    pairs = pairs[np.diff(pairs, prepend=-1) != 0]
+    return (pairs >> 32).astype(np.int32), pairs.astype(np.int32)
 
 
 def _shares(values: np.ndarray) -> np.ndarray:
