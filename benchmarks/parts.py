@@ -47,7 +47,7 @@ def boosted(folder):
     random, rate, tables = np.random.default_rng(0), train.rows.label.mean(), {}
     for side, layout in factorisation.layouts.items():
         entities, modalities = data.side(side), len(layout.spans)
-        blocks, bags = SideInformation.of(entities, layout)
+        blocks, bags, _ = SideInformation.of(entities, layout)
         dense = [block[:, :32] for block in blocks[:modalities]]
         dense += [ramps.sum(1, keepdims=True) for ramps in blocks[modalities:]]
         for codes, _ in bags:
