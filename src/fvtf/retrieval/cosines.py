@@ -12,10 +12,21 @@ UNIT = 127  # the length of a unit vector
 CHUNK = 2**14  # rows that are held as floats at once
 
 
-def quantised(vectors: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """A block of zeros stays so."""
-    lengths = np.sqrt(np.add.reduceat(np.square(vectors), edges[:-1], axis=1))
-    return np.rint(vectors * np.repeat(UNIT / np.maximum(lengths, 1e-9), np.diff(edges), axis=1)).astype(np.int8)
+def quantised(vectors: np.ndarray, edges: np.ndarray | None = None) -> np.ndarray:
+    """A block of zeros stays so. Without `edges` there is one block."""
+    edges, result = _whole(vectors) if edges is None else edges, np.empty(vectors.shape, np.int8)
+    for first in range(0, len(vectors), CHUNK):
+        part = vectors[first : first + CHUNK]
+        lengths = np.sqrt(np.add.reduceat(np.square(part), edges[:-1], axis=1))
+        scales = np.repeat(UNIT / np.maximum(lengths, 1e-9), np.diff(edges), axis=1)
+        result[first : first + CHUNK] = np.rint(part * scales)
+    return result
+
+
+def closeness(seeds: Sparse, vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """[users, C], for vectors of one block: the cosine of each user's seeds with their `rows`."""
+    edges = _whole(vectors)
+    return cosines(profiles(seeds, vectors, edges), vectors, edges, rows)[0]
 
 
 def profiles(seeds: Sparse, vectors: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -30,6 +41,10 @@ def cosines(profiles: np.ndarray, vectors: np.ndarray, edges: np.ndarray, rows: 
     result = np.empty((len(edges) - 1, *rows.shape), np.float32)
     _cosines(profiles, vectors, edges, rows, result)
     return result
+
+
+def _whole(vectors: np.ndarray) -> np.ndarray:
+    return np.array([0, vectors.shape[1]])
 
 
 @inline

@@ -6,7 +6,7 @@ import numpy as np
 
 from fvtf.compiled import kernel, spread
 from fvtf.data.svd import truncated_svd
-from fvtf.retrieval.cosines import CHUNK, quantised
+from fvtf.retrieval.cosines import quantised
 from fvtf.retrieval.sparse import Sparse
 
 WIDTH = 128
@@ -54,8 +54,7 @@ def factors(
 
     vectors, values = truncated_svd(gram_times, start, rounds - 1)
     found = gram_times(vectors / np.maximum(values, 1e-9), np.arange(len(mass), dtype=np.int32), len(mass))
-    parts = [quantised(found[first : first + CHUNK], np.array([0, WIDTH])) for first in range(0, len(found), CHUNK)]
-    return np.concatenate(parts), np.sqrt(np.einsum("nd,nd->n", found, found))
+    return quantised(found), np.sqrt(np.einsum("nd,nd->n", found, found))
 
 
 @kernel

@@ -26,6 +26,7 @@ from fvtf.retrieval.sources.base import Candidates, Log
 
 QUESTIONS = {"quick": 6000, "normal": 16_000, "best": 48_000}
 NEXT_STEPS = {"quick": 6000, "normal": 32_000, "best": 64_000}  # the questions of a log that is asked step by step
+LONG_PAST = 64  # events of an average user, beyond which a question costs too much to ask more than QUESTIONS
 STEPS = {"quick": 120, "normal": 400, "best": 1200}  # of the optimiser
 ORDERED_STEPS = {"quick": 240, "normal": 1600, "best": 4800}
 CLICKS_WEIGHT, ORDERED_CLICKS_WEIGHT = 0.25, 0.1
@@ -39,7 +40,9 @@ MOST_DOUBT = 0.95  # the rest of the logit orders what the baseline leaves open
 def fit(store: FeatureStore, valid: Events | None, effort: Effort, seed: int) -> tuple[Retriever, Any]:
     past, timed, random = store.history.whole(len(store.users)), bool(store.schema.time), np.random.default_rng(seed)
     exclude = what_to_exclude(past, timed, random)
-    folds, ordered = holdout.folds(past, valid, timed, exclude, QUESTIONS[effort] // 4, NEXT_STEPS[effort], random)
+    is_long = len(past.item) > LONG_PAST * np.count_nonzero(past.counts)
+    next_steps = (QUESTIONS if is_long else NEXT_STEPS)[effort]
+    folds, ordered = holdout.folds(past, valid, timed, exclude, QUESTIONS[effort] // 4, next_steps, random)
     unliked = max(float(np.mean(past.label > 0)), 0.01) if len(past.label) else 1.0
     stepwise = ordered and not folds[0].is_validation
     log = Log(Seeds(folds[0].kept, unliked, ordered, len(store.items)), store, exclude, effort, random, stepwise)
@@ -103,7 +106,7 @@ def _doubt(answers: Answers, store: FeatureStore) -> tuple[str, float]:
     not show, through the ranker and for new items, so with those it only must not trail.
     """
     gains = {name: answers.gains(name) for name in answers.lists}
-    own = gains.pop(MODEL, [])
+    own = gains.pop(MODEL, np.empty(0))
     if len(own) < FEWEST:
         return "", 0
     best = max(gains, key=lambda name: gains[name].mean())

@@ -33,5 +33,5 @@ def to_item(embeddings: Embeddings, walk: RandomWalk, item: int, size: int) -> n
 
 def to_content(embeddings: Embeddings, modality: int, vector: np.ndarray, size: int) -> np.ndarray:
     """[size]: the cosine with a vector of one modality. It is 0 for an item that lacks it."""
-    codes = quantised(vector[None].astype(np.float32), np.array([0, len(vector)]))[0]
+    codes = quantised(vector[None].astype(np.float32))[0]
     return embeddings.cosines_with(FACTORS + 1 + modality, codes, size)

@@ -15,6 +15,7 @@ from fvtf.data.state import State, prefixed, under
 from fvtf.retrieval.neighbours import Occurrences
 from fvtf.retrieval.seeds import Seeds, latest
 from fvtf.retrieval.sparse import Sparse
+from fvtf.retrieval.workspace import with_room
 
 IN_ORDER = 10_000_000
 Features = dict[str, np.ndarray]  # by name
@@ -80,6 +81,7 @@ class Source:
     """
 
     prior: ClassVar[dict[str, float]] = {}  # the features' weights before any training. Others start at 0.
+    of_each_item: ClassVar[tuple[str, ...]] = ()  # the arrays with a row for each item, which is zeros for a new one
 
     @classmethod
     def suits(cls, log: Log) -> bool:
@@ -104,6 +106,8 @@ class Source:
 
     def place(self, store: FeatureStore, rows: np.ndarray, size: int) -> None:
         """Take in new or changed items. Those from row `size` on are new."""
+        for name in self.of_each_item:
+            setattr(self, name, with_room(getattr(self, name), len(store.items)))
 
     def observe(self, events: Events, weights: np.ndarray) -> None:
         """Take in added events, each a user's first with its item, without training."""

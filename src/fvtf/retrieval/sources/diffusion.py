@@ -8,16 +8,14 @@ from typing import Self
 
 import numpy as np
 
-from fvtf.data.feature_store import FeatureStore
-from fvtf.retrieval.cosines import CHUNK, cosines, profiles, quantised
+from fvtf.retrieval.cosines import closeness, quantised
 from fvtf.retrieval.factors import WIDTH
 from fvtf.retrieval.neighbours import Window, neighbours
 from fvtf.retrieval.seeds import Seeds
 from fvtf.retrieval.sources.base import Candidates, Features, Log, Source
-from fvtf.retrieval.sources.order_factors import EDGES, RARITY
+from fvtf.retrieval.sources.order_factors import RARITY
 from fvtf.retrieval.sources.transitions import GAIN, NEARBY, PLACES
 from fvtf.retrieval.sparse import Sparse, greatest, product
-from fvtf.retrieval.workspace import with_room
 
 STEPS = 3
 ONWARD = 48  # items from which a walk goes on
@@ -27,6 +25,8 @@ ONWARD = 48  # items from which a walk goes on
 class Diffusion(Source):
     table: Sparse  # the chance of a step
     vectors: np.ndarray  # [items, WIDTH] int8, of unit length or zeros
+
+    of_each_item = ("vectors",)
 
     @classmethod
     def suits(cls, log: Log) -> bool:
@@ -48,7 +48,7 @@ class Diffusion(Source):
             vectors = step @ vectors
             np.subtract(vectors, vectors.mean(axis=0), out=vectors, where=linked)
             vectors /= np.sqrt(np.einsum("nd,nd->n", vectors, vectors))[:, None] + 1e-9
-        return cls(table, np.concatenate([quantised(vectors[n : n + CHUNK], EDGES) for n in range(0, size, CHUNK)]))
+        return cls(table, quantised(vectors))
 
     def propose(self, seeds: Seeds) -> dict[str, Sparse]:
         scores, start = {}, seeds.recent["long"].scaled(GAIN)
@@ -58,8 +58,5 @@ class Diffusion(Source):
         return scores
 
     def of_pairs(self, seeds: Seeds, candidates: Candidates) -> Features:
-        found = {fade: profiles(seeds.faded[fade], self.vectors, EDGES) for fade in ("last", "long")}
-        return {f"diffusion_{fade}": cosines(found[fade], self.vectors, EDGES, candidates.learned)[0] for fade in found}
-
-    def place(self, store: FeatureStore, rows: np.ndarray, size: int) -> None:
-        self.vectors = with_room(self.vectors, len(store.items))
+        rows = candidates.learned
+        return {f"diffusion_{fade}": closeness(seeds.faded[fade], self.vectors, rows) for fade in ("last", "long")}

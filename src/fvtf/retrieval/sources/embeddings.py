@@ -17,7 +17,6 @@ from fvtf.retrieval.factors import HEAD, WIDTH, factors, most_popular
 from fvtf.retrieval.seeds import Seeds
 from fvtf.retrieval.sources.base import Candidates, Features, Log, Source
 from fvtf.retrieval.sparse import Sparse
-from fvtf.retrieval.workspace import with_room
 
 ROUNDS = {"quick": (3, 2), "normal": (4, 2), "best": (6, 3)}  # of the SVD: from nothing, and from earlier factors
 LONGEST = 0.98  # the share of the events whose items' lengths stay as they are
@@ -32,6 +31,8 @@ class Embeddings(Source):
     length: np.ndarray  # of each item's factors, against the mean
     support: np.ndarray  # log(1 + the users) behind each item's factors
     rarity: np.ndarray  # what each code of a field counts for; the last, for all later codes
+
+    of_each_item = ("vectors", "length", "support")
 
     @property
     def blocks(self) -> list[str]:
@@ -77,9 +78,7 @@ class Embeddings(Source):
         return features
 
     def place(self, store: FeatureStore, rows: np.ndarray, size: int) -> None:
-        self.vectors, self.length, self.support = (
-            with_room(array, len(store.items)) for array in (self.vectors, self.length, self.support)
-        )
+        super().place(store, rows, size)
         self.vectors[rows, WIDTH:] = content_of(store, rows, self.rarity)
 
     def profiles(self, seeds: Sparse) -> np.ndarray:

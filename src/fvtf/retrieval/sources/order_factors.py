@@ -6,24 +6,23 @@ from typing import Self
 import numpy as np
 
 from fvtf.data import spill
-from fvtf.data.feature_store import FeatureStore
-from fvtf.retrieval.cosines import cosines, profiles
+from fvtf.retrieval.cosines import closeness
 from fvtf.retrieval.factors import HEAD, WIDTH, factors, most_popular
 from fvtf.retrieval.neighbours import Window, neighbours
 from fvtf.retrieval.seeds import Seeds
 from fvtf.retrieval.sources.base import Candidates, Features, Log, Source
 from fvtf.retrieval.sources.transitions import NEARBY
-from fvtf.retrieval.workspace import with_room
 
 PLACES = 8
 RARITY = 0.3
 ROUNDS = 4
-EDGES = np.array([0, WIDTH])
 
 
 @dataclass
 class OrderFactors(Source):
     vectors: np.ndarray  # [items, WIDTH] int8, of unit length or zeros
+
+    of_each_item = ("vectors",)
 
     @classmethod
     def suits(cls, log: Log) -> bool:
@@ -40,11 +39,5 @@ class OrderFactors(Source):
         return cls(factors(roots, mass, place, start, ROUNDS)[0])
 
     def of_pairs(self, seeds: Seeds, candidates: Candidates) -> Features:
-        features = {}
-        for fade, faded in seeds.faded.items():
-            profile = profiles(faded, self.vectors, EDGES)
-            features[f"order_factors_{fade}"] = cosines(profile, self.vectors, EDGES, candidates.learned)[0]
-        return features
-
-    def place(self, store: FeatureStore, rows: np.ndarray, size: int) -> None:
-        self.vectors = with_room(self.vectors, len(store.items))
+        rows = candidates.learned
+        return {f"order_factors_{fade}": closeness(faded, self.vectors, rows) for fade, faded in seeds.faded.items()}

@@ -13,7 +13,6 @@ from fvtf.data.quantiles import rounded
 from fvtf.retrieval.seeds import Seeds
 from fvtf.retrieval.sources.base import Candidates, Features, Log, Source
 from fvtf.retrieval.sparse import compress
-from fvtf.retrieval.workspace import with_room
 
 FADING = {"lately": 0.03, "trending": 0.005}  # the share of the log in which an event's weight falls by e
 FEWEST = 1000  # events in that share, or a count would be noise
@@ -34,6 +33,7 @@ class Popularity(Source):
     times: np.ndarray  # evenly spaced quantiles of the log's times, if it has any
     fadings: dict[str, float]  # as FADING
 
+    of_each_item = (*COLUMNS, "surge")
     prior = {"popular": 0.5, "new": 0.5}
 
     @classmethod
@@ -85,8 +85,7 @@ class Popularity(Source):
         return {name: values[:, None] for name, values in features.items()}
 
     def place(self, store: FeatureStore, rows: np.ndarray, size: int) -> None:
-        for name in (*COLUMNS, "surge"):
-            setattr(self, name, with_room(getattr(self, name), len(store.items)))
+        super().place(store, rows, size)
         self.new[size : len(store.items)] = self.added[size : len(store.items)] = 1
 
     def observe(self, events: Events, weights: np.ndarray) -> None:

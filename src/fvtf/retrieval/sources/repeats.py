@@ -5,11 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from fvtf.data.feature_store import FeatureStore
 from fvtf.retrieval.seeds import Seeds
 from fvtf.retrieval.sources.base import Candidates, Features, Log, Source
 from fvtf.retrieval.sparse import Sparse
-from fvtf.retrieval.workspace import with_room
 
 PRIOR_USERS = 10
 SEASON = 0.1  # the share of the log's duration in which an event's weight falls by e
@@ -21,6 +19,7 @@ class Repeats(Source):
     returning: np.ndarray  # the log of the share of an item's users who came back to it, against that of all items
     season: float  # microseconds
 
+    of_each_item = ("returning",)
     prior = {"own": 1.0, "own_long": 0.5, "own_likes": 0.5}
 
     @classmethod
@@ -65,9 +64,6 @@ class Repeats(Source):
         if seeds.ordered:
             features["user_steps"] = np.log1p(_steps(seeds))
         return {name: values[:, None] for name, values in features.items()}
-
-    def place(self, store: FeatureStore, rows: np.ndarray, size: int) -> None:
-        self.returning = with_room(self.returning, len(store.items))
 
 
 def _steps(seeds: Seeds) -> np.ndarray:

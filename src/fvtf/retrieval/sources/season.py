@@ -5,13 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from fvtf.data.feature_store import FeatureStore
 from fvtf.retrieval.neighbours import Window, neighbours
 from fvtf.retrieval.seeds import Seeds
 from fvtf.retrieval.sources.base import Features, Log, Source
 from fvtf.retrieval.sources.transitions import GAIN, NEARBY, PLACES
 from fvtf.retrieval.sparse import Sparse, product
-from fvtf.retrieval.workspace import with_room
 
 FADING = 0.15  # the share of the log in which an event's weight falls by e. Pairs are rarer, and fade half as fast.
 
@@ -20,6 +18,8 @@ FADING = 0.15  # the share of the log in which an event's weight falls by e. Pai
 class Season(Source):
     table: Sparse
     popular: np.ndarray  # log(1 + the item's faded events)
+
+    of_each_item = ("popular",)
 
     @classmethod
     def suits(cls, log: Log) -> bool:
@@ -42,6 +42,3 @@ class Season(Source):
 
     def of_items(self, rows: np.ndarray) -> Features:
         return {"season_popular": self.popular[rows]}
-
-    def place(self, store: FeatureStore, rows: np.ndarray, size: int) -> None:
-        self.popular = with_room(self.popular, len(store.items))
