@@ -12,8 +12,9 @@ from transformers import AutoModel, AutoTokenizer, SiglipVisionModel, ViTConfig,
 from fvtf import hardware
 from fvtf.data.content import Modality
 from fvtf.encoders import DEFAULT_TEXT_ENCODER, PICTURE_ENCODERS, check_encoder, encode_pictures, encode_texts
-from fvtf.encoders.content import encoded_words
-from fvtf.encoders.names import Spec
+from fvtf.encoders.content import encoded_words, same_vectors
+from fvtf.encoders.frozen import Int8Linear
+from fvtf.encoders.names import MINILM
 from fvtf.encoders.weights import Files
 from fvtf.errors import ConfigError
 from fvtf.hardware import choose_device
@@ -32,19 +33,21 @@ def pixels(files, size, mean, std, resample=Image.Resampling.BICUBIC):
 
 
 @pytest.mark.parametrize(
-    ("name", "size", "width"), [("efficientnet-b0-64", 64, 1280), ("efficientnet-b0", 224, 1280), ("clip", 224, 512)]
+    ("name", "size", "width"),
+    [("efficientnet-b0-64", 64, 1280), ("efficientnet-b0", 224, 1280), ("clip", 224, 512), ("clip-192", 192, 512)],
 )
 def test_pictures_match_plain_timm(name, size, width, products):
     spec = PICTURE_ENCODERS[name]
     vectors = encode_pictures(products, name).vectors
     options = {"pretrained_cfg_overlay": {"hf_hub_filename": "open_clip_model.safetensors"}} if spec.open_clip else {}
+    options |= {"img_size": size} if spec.open_clip else {}
     model = timm.create_model(spec.open_clip or f"hf-hub:{spec.source}", pretrained=True, **options).eval()
     if not spec.open_clip:
         model.reset_classifier(0)
     with torch.no_grad():
         expected = model(pixels(products, size, model.pretrained_cfg["mean"], model.pretrained_cfg["std"]))
     assert (vectors.shape, vectors.dtype) == ((6, width), np.float32)
-    assert cosines(vectors, expected).min() > 0.99
+    assert cosines(vectors, expected).min() > (0.98 if spec.int8 else 0.99)
 
 
 def test_siglip_matches_its_vision_tower(products):
@@ -56,7 +59,7 @@ def test_siglip_matches_its_vision_tower(products):
     assert np.array_equal(encode_pictures(products[:1], "siglip2").vectors, vectors)
 
 
-@pytest.mark.parametrize("name", ["clip", "siglip2-112"])
+@pytest.mark.parametrize("name", ["clip-192", "siglip2-112"])
 def test_words_find_their_picture(name, products):
     modality = Modality(name="image", kind="image", encoder=name)
     looks = list(zip(SHAPES, COLOURS, strict=True))[:3]
@@ -93,23 +96,46 @@ def test_a_folder_is_used_with_its_current_weights_and_never_an_untrained_pooler
         assert cosines(encode_pictures(products, str(folder)).vectors, expected).min() > 0.999
 
 
-def test_a_vector_does_not_depend_on_its_batch(products, tmp_path, monkeypatch):
-    together = encode_pictures(products, "clip").vectors[1:2], encode_texts(TEXTS, DEFAULT_TEXT_ENCODER).vectors[1:2]
+@pytest.mark.parametrize(("pictures", "text"), [("clip", "minilm"), ("clip-192", "minilm-64")])
+def test_a_vector_does_not_depend_on_its_batch(pictures, text, products, tmp_path, monkeypatch):
+    together = encode_pictures(products, pictures).vectors[1:2], encode_texts(TEXTS, text).vectors[1:2]
     monkeypatch.setenv("FVTF_CACHE", str(tmp_path / "other"))
-    alone = encode_pictures(products[1:2], "clip").vectors, encode_texts(TEXTS[1:2], DEFAULT_TEXT_ENCODER).vectors
+    alone = encode_pictures(products[1:2], pictures).vectors, encode_texts(TEXTS[1:2], text).vectors
     assert min(cosines(a, b)[0] for a, b in zip(together, alone, strict=True)) > 0.999
 
 
-def test_text_matches_plain_transformers_and_keeps_its_meaning():
-    vectors, present, problems = encode_texts([*TEXTS, None, " \n", TEXTS[0], "\ud83d"], DEFAULT_TEXT_ENCODER)
-    tokens = AutoTokenizer.from_pretrained(DEFAULT_TEXT_ENCODER)(
-        TEXTS, padding=True, truncation=True, max_length=128, return_tensors="pt"
+@pytest.mark.skipif("AVX" not in torch.backends.cpu.get_cpu_capability(), reason="needs oneDNN's 8-bit products")
+def test_8_bit_products_do_not_saturate_and_keep_each_token_s_own_scale():
+    layer = torch.nn.Linear(64, 8).requires_grad_(False)
+    layer.weight[:2] = torch.tensor([[1.0], [-1.0]])
+    tokens = torch.cat(
+        [torch.ones(1, 64).tril(62), torch.zeros(1, 64), torch.randn(3, 64) * torch.logspace(-1, 3, 3)[:, None]]
+    )
+    error = (Int8Linear(layer)(tokens) - layer(tokens)).norm(dim=1)
+    assert (error <= 0.03 * tokens.norm(dim=1)).all()
+
+
+def test_the_same_weights_at_another_size_give_other_vectors():
+    def modality(encoder, kind="image"):
+        return Modality(name="cell", kind=kind, encoder=encoder, fingerprint="the same")
+
+    assert not same_vectors(modality("clip"), modality("clip-192"))
+    assert not same_vectors(modality(MINILM.source, "text"), modality("minilm-64", "text"))
+    assert same_vectors(modality(MINILM.source, "text"), modality("minilm", "text"))
+    assert same_vectors(modality("/here/vit"), modality("/there/vit"))
+
+
+@pytest.mark.parametrize(("name", "limit", "cosine"), [(MINILM.source, 128, 0.999), ("minilm-64", 64, 0.995)])
+def test_text_matches_plain_transformers_and_keeps_its_meaning(name, limit, cosine):
+    vectors, present, problems = encode_texts([*TEXTS, None, " \n", TEXTS[0], "\ud83d"], name)
+    tokens = AutoTokenizer.from_pretrained(MINILM.source)(
+        TEXTS, padding=True, truncation=True, max_length=limit, return_tensors="pt"
     )
     with torch.no_grad():
-        states = AutoModel.from_pretrained(DEFAULT_TEXT_ENCODER)(**tokens).last_hidden_state
-    assert cosines(vectors[:5], (states * tokens["attention_mask"][..., None]).sum(1)).min() > 0.999
+        states = AutoModel.from_pretrained(MINILM.source)(**tokens).last_hidden_state
+    assert cosines(vectors[:5], (states * tokens["attention_mask"][..., None]).sum(1)).min() > cosine
     assert present.tolist() == [*[True] * 5, False, False, True, True]
-    assert problems == {3: "cut at 128 tokens"}
+    assert problems == {3: f"cut at {limit} tokens"}
     assert np.array_equal(vectors[0], vectors[7])
     likeness = cosines(vectors[:1], vectors[1:4])
     assert likeness[:2].min() > 0.7 and likeness[2] < 0.3
@@ -171,13 +197,13 @@ def test_nothing_to_encode_gives_no_width():
 
 
 def test_names_are_checked(tmp_path, monkeypatch, products):
-    with pytest.raises(ConfigError, match=r"no image encoder 'clipp'.*clip, efficientnet-b0"):
+    with pytest.raises(ConfigError, match=r"no image encoder 'clipp'.*clip, clip-192, efficientnet-b0"):
         check_encoder("clipp", "image")
     with pytest.raises(ConfigError, match="--text-encoder"):
         check_encoder("clip", "text")
     with pytest.raises(ConfigError, match=r"config\.json"):
         check_encoder(str(tmp_path), "image")
-    shutil.copy(Files(Spec(DEFAULT_TEXT_ENCODER, "text")).folder / "config.json", tmp_path)
+    shutil.copy(Files(MINILM).folder / "config.json", tmp_path)
     monkeypatch.chdir(tmp_path)
     assert check_encoder(".", "image") == str(tmp_path.resolve())
     with pytest.raises(ConfigError, match=r"Cannot load the image encoder .* no preprocessor_config\.json"):

@@ -11,6 +11,7 @@ from fvtf.encoders.weights import Files
 from fvtf.hardware import fast_dtype
 
 TINY = 1e-12
+QUICK_GELU = 1.702  # c in CLIP's activation, x σ(cx)
 
 
 def from_transformers(files: Files) -> tuple[Any, bool]:

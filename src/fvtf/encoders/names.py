@@ -33,11 +33,11 @@ CLIP = Spec("timm/vit_base_patch32_clip_224.openai", open_clip="vit_base_patch32
 MINILM = Spec("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "text")
 
 # Models save these names, so what one stands for must never change.
-DEFAULT_PICTURE_ENCODER, DEFAULT_TEXT_ENCODER = "clip", MINILM.source
+DEFAULT_PICTURE_ENCODER, DEFAULT_TEXT_ENCODER = "clip-192", "minilm-64"
 TEXT_ENCODERS = {"minilm": MINILM, "minilm-64": MINILM._replace(size=64, int8=True)}
 PICTURE_ENCODERS = {
     "clip": CLIP,
-    "clip-160": CLIP._replace(size=160, int8=True),
+    "clip-192": CLIP._replace(size=192, int8=True),
     "efficientnet-b0": Spec("timm/efficientnet_b0.ra_in1k"),
     "efficientnet-b0-64": Spec("timm/efficientnet_b0.ra_in1k", size=64),
     "siglip2": Spec("google/siglip2-base-patch16-224"),

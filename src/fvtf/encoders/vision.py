@@ -9,7 +9,7 @@ import torch
 from PIL.Image import Resampling
 from torch import Tensor, nn
 
-from fvtf.encoders.frozen import fast_precision, freeze, from_transformers
+from fvtf.encoders.frozen import QUICK_GELU, fast_precision, freeze, from_transformers
 from fvtf.encoders.names import Spec
 from fvtf.encoders.weights import OPEN_CLIP, Files, loading
 from fvtf.hardware import choose_device
@@ -28,7 +28,7 @@ class PictureNetwork:
         self._mean, self._std = (255 * torch.tensor(values, device=device).view(-1, 1, 1) for values in (mean, std))
         # On a CPU a convolutional or 8-bit network is fastest while its activations stay in the processor's cache.
         convolutional = sum(isinstance(layer, nn.Conv2d) for layer in model.modules()) > 1
-        pixels = 224**2 * (64 if device.type == "cuda" else 4 if convolutional or files.spec.int8 else 16)
+        pixels = 224**2 * (64 if device.type == "cuda" else 4 if convolutional else 8 if files.spec.int8 else 16)
         self._batch = max(1, pixels // square.size**2)
 
     @torch.inference_mode()
@@ -53,6 +53,29 @@ class Pooled(nn.Module):
         return output.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)
 
 
+class ClassTokenBlock(nn.Module):
+    """The last block of timm's vision transformer, which finishes only the token that is read."""
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        first = tokens[:, :1] + self.block.attn(self.block.norm1(tokens))[:, :1]
+        return first + self.block.mlp(self.block.norm2(first))
+
+
+@torch.no_grad()
+def _shorten_clip(model: Any) -> None:
+    """The same vectors for a tenth less work. Its activation, x σ(cx), is a scaled SiLU, which takes one pass."""
+    for block in model.blocks:
+        block.mlp.fc1.weight *= QUICK_GELU
+        block.mlp.fc1.bias *= QUICK_GELU
+        block.mlp.act = nn.SiLU(inplace=True)
+        block.mlp.fc2.weight /= QUICK_GELU
+    model.blocks[-1] = ClassTokenBlock(model.blocks[-1])
+
+
 @cache
 def load_picture_network(spec: Spec, device: str) -> PictureNetwork:
     chosen = choose_device(device)
@@ -70,6 +93,7 @@ def _from_timm(files: Files) -> Parts:
         weights = {"file": str(files.folder / OPEN_CLIP)}
         size = files.spec.size
         model = timm.create_model(files.spec.open_clip, pretrained=True, pretrained_cfg_overlay=weights, img_size=size)
+        _shorten_clip(model)
     else:
         model = timm.create_model(f"local-dir:{files.folder}", pretrained=True, num_classes=0)
     config = model.pretrained_cfg

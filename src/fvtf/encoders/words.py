@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn import functional
 
-from fvtf.encoders.frozen import from_transformers
+from fvtf.encoders.frozen import QUICK_GELU, from_transformers
 from fvtf.encoders.names import Spec
 from fvtf.encoders.weights import OPEN_CLIP, loading
 
@@ -66,5 +66,5 @@ def _clip(weights: dict[str, Tensor], ids: Tensor) -> Tensor:
         attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
         x = x + linear(block + "attn.out_proj.", attended.transpose(1, 2).flatten(2))
         hidden = linear(block + "mlp.c_fc.", norm(block + "ln_2.", x))
-        x = x + linear(block + "mlp.c_proj.", hidden * torch.sigmoid(1.702 * hidden))
+        x = x + linear(block + "mlp.c_proj.", hidden * torch.sigmoid(QUICK_GELU * hidden))
     return norm("ln_final.", x[:, -1]) @ weights["text_projection"]

@@ -24,7 +24,7 @@ from fvtf.tracing import SparseTable, constant
 
 def traced_features(data: FeatureStore, model: Factorisation, rows: TracedRows) -> Any:
     """`Factorisation.features`."""
-    return _Readout(data, model, rows).features()
+    return _Readout(data, model, rows).standardised()
 
 
 class _Readout:
@@ -33,7 +33,7 @@ class _Readout:
         self.past = data.history.whole(len(data.users))
         self.now, self.states = data.now_of(self.past), final_states(data, model, self.past)
 
-    def features(self) -> Any:
+    def standardised(self) -> Any:
         met, kept = self._pairs()[self.user * len(self.data.items) + self.item]
         recency = self._recency(kept)
         decayed = Sums(*np.unstack(constant(self.states.decayed)[self.user], axis=2))

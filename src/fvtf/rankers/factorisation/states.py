@@ -32,7 +32,7 @@ def final_states(data: FeatureStore, model: Factorisation, past: Past) -> FinalS
     extraction = model.extraction(data, past, everyone, targets, model.fitted_sources(past, nothing))
     state = model.blank_state(len(data.items)).with_room(past.counts.max(initial=0))
     unread, counts, tallies = np.empty((past.owners, model.feature_count), F), past.counts.tolist(), []
-    whole = state.covariance, state.vectors, state.decayed, state.sessions, state.content
+    whole: tuple = state.covariance, state.vectors, state.decayed, state.sessions, state.content
     tables = [np.empty((past.owners, *np.shape(part)), F) for part in whole]
     innovations = np.empty((len(past.item), state.innovations.shape[1]), F)
     for user, events in enumerate(map(slice, past.start[:-1], past.start[1:])):
