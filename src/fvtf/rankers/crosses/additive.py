@@ -41,20 +41,17 @@ class Additive:
         self.usable = strongest(rows, [n for n, v in enumerate(self.variables) if v.kind != "bins" or v.size < 20])
 
     def fit(self) -> None:
-        is_small = len(self.rows.label) <= SMALL
-        self._sweeps(5 if is_small else 4)
+        self._sweeps(5)
         candidates: list[Candidate] = []
         searched = 1
         for _ in range(ROUNDS):
             loss, known = self.rows.loss(self.fits.out_of_fold), len(self.terms)
-            least = 0 if is_small else MIN_SHARE * loss
-            hopeful = [c[2:] for c in candidates[:CANDIDATES] if is_small or c.evidence > least / 2]
-            candidates = self._weighed(hopeful + self._crosses(searched))
+            candidates = self._weighed([c[2:] for c in candidates[:CANDIDATES]] + self._crosses(searched))
             by_chance = np.log((1 + len(candidates)) / LIKELY)  # the best of many may be a fluke
-            self._add_best(candidates, by_chance if is_small else max(by_chance, least))
+            self._add_best(candidates, by_chance if len(self.rows.label) <= SMALL else max(by_chance, MIN_SHARE * loss))
             if len(self.terms) == known:
                 break
-            self._sweeps(3 if is_small else 1)
+            self._sweeps(3)
             searched = known
             if self.rows.loss(self.fits.out_of_fold) > (1 - MIN_PROGRESS) * loss:
                 break
