@@ -96,7 +96,7 @@ def with_further_roles(
             liked = ((weights > schema.faint) | (weights < 0)).cast(pl.Int8)
             events = events.with_columns(liked.set(events[LABEL].is_null(), None).alias(LABEL))
         events = events.with_columns(weights.alias(WEIGHT))
-    if schema.status in cells:
+    if schema.status and schema.status in cells:
         is_void = _are_void(cells[schema.status], cells.get(schema.order or "", empty))
         events = events.with_columns(events[LABEL].set(is_void, None))
         if is_void.any():
