@@ -1,6 +1,7 @@
 """The settings tree. Every node rejects unknown keys, so a typo fails at once."""
 
 from collections.abc import Mapping
+from copy import replace
 from typing import Any, Literal, Self
 
 from pydantic import (
@@ -103,4 +104,4 @@ class Recipe(Strict):
     def for_update(self) -> Self:
         """One gentle pass from trained weights. A penalty would wear away the ids that the new rows lack."""
         changes = {"epochs": 1, "schedule": "linear", "embedding_l2": 0, "l2": 0, "weight_decay": 0}
-        return self.model_copy(update={**changes, "learning_rate": self.learning_rate / 10})
+        return replace(self, **changes, learning_rate=self.learning_rate / 10)

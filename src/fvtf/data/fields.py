@@ -1,6 +1,7 @@
 """Typed columns to integers. Every field is a weighted bag of rows in one shared embedding table."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -126,7 +127,7 @@ class Vocabulary:
                 in_use = pl.Series(self._codes(number, held.drop_nulls().unique())).cast(pl.Int32)
                 gone |= (pl.col("field") == number) & ~pl.col("code").is_in(in_use.implode())
         fields = [
-            field.model_copy(update={"quantiles": tuple(without_outliers(field.quantiles).tolist()), "exact": False})
+            replace(field, quantiles=tuple(without_outliers(field.quantiles).tolist()), exact=False)
             if field.exact
             else field
             for field in self.fields

@@ -7,6 +7,7 @@ are compared with, so `in_stock`, `size > 38 OR size = 'XL'` and `added > '2024-
 import operator
 import re
 from collections.abc import Callable, Sequence
+from copy import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -108,7 +109,7 @@ def _for_any(cells: Cells, test: Callable[[Cells], pl.Series]) -> pl.Series:
     if cells.column.kind != "multi":
         return test(cells)
     flat = cells.values.to_frame("value").with_row_index("row").explode("value")
-    single = Cells(flat["value"].alias(cells.values.name), cells.column.model_copy(update={"kind": "categorical"}))
+    single = Cells(flat["value"].alias(cells.values.name), replace(cells.column, kind="categorical"))
     passed = flat.with_columns(test(single).alias("value")).group_by("row", maintain_order=True)
     return passed.agg(pl.col("value").any(ignore_nulls=False))["value"]
 
@@ -158,7 +159,7 @@ def _as_numbers(constants: Sequence[Any], column: Column) -> pl.Series:
     if column.date and not all(isinstance(each, str) for each in constants):
         raise ConfigError(f"{column.name!r} holds dates. Compare it with one, such as '2024-05-01'.")
     given = series_of(constants)
-    read = typed(given, column.model_copy(update={"decimal_comma": False}), "The condition").cast(pl.Float64)
+    read = typed(given, replace(column, decimal_comma=False), "The condition").cast(pl.Float64)
     if read.has_nulls():
         wrong, kind = str(constants[read.is_null().arg_true()[0]])[:60], "date" if column.date else "number"
         raise ConfigError(f"{wrong!r} is not a {kind}, so it cannot be compared with {column.name or 'one'!r}.")

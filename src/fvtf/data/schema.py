@@ -1,5 +1,6 @@
 """What each column of the user's tables means. Saved with the model, so that later files are read alike."""
 
+from copy import replace
 from typing import Final, Literal, Self
 
 import polars as pl
@@ -105,7 +106,7 @@ class Schema(Strict):
         """Declare the new columns of an item table, as `read_entities` gives it."""
         known = {ITEM, *(column.name for column in self.items)}
         new = [added_column(cells) for cells in table if cells.name not in known and cells.name.isprintable()]
-        return self.model_copy(update={"items": (*self.items, *new)}) if new else self
+        return replace(self, items=(*self.items, *new)) if new else self
 
     @property
     def has_catalogue(self) -> bool:

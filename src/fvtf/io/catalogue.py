@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from copy import replace
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -75,7 +76,7 @@ class Catalogue:
         what: Table = "items" if side == ITEM else "users"
         features = table.drop(side).rename(lambda name: name.removeprefix(_FEATURE))
         kinds = dict.fromkeys(shared_texts(features, product), "text") | config.kinds
-        columns, left_out = infer_features(features, what, config.model_copy(update={"kinds": kinds}), where)
+        columns, left_out = infer_features(features, what, replace(config, kinds=kinds), where)
         cells = [typed(features[column.source or column.name], column, where, table[side]) for column in columns]
         columns = [_with_width(column, values) for column, values in zip(columns, cells, strict=True)]
         whole = pl.DataFrame([table[side], *cells]).join(ids, on=side, how="full", coalesce=True)
@@ -172,4 +173,4 @@ def _check_overlap(ids: pl.Series, known: pl.Series, side: Entity, where: str) -
 
 
 def _with_width(column: Column, cells: pl.Series) -> Column:
-    return column.model_copy(update={"width": cells.dtype.size}) if isinstance(cells.dtype, pl.Array) else column
+    return replace(column, width=cells.dtype.size) if isinstance(cells.dtype, pl.Array) else column

@@ -1,6 +1,7 @@
 """Everything that a model is trained on, read, checked and typed."""
 
 from collections.abc import Mapping, Sequence
+from copy import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -94,7 +95,7 @@ class Dataset:
         later = []
         is_class = LABEL in found and "impressions" not in found
         if is_class and config.positive is None and config.negative is None:
-            config = config.model_copy(update={"positive": usual_rule(table[found[LABEL]])})
+            config = replace(config, positive=usual_rule(table[found[LABEL]]))
         if is_class and has_one_class(table[found[LABEL]], where, config.positive, config.negative):
             later = [_with_every_label(batch, found[LABEL]) for batch in batches]
         schema, first = infer_events(stack([table, *later]), found, config, where)
@@ -120,7 +121,7 @@ class Dataset:
             return typed_events(batch, schema, where, labelled=True).select(first.columns)
 
         self.events = spill.stack(chain([first], map(typed, batches)))
-        schema = schema.model_copy(update={"year_from_title": folder is not None})
+        schema = replace(schema, year_from_title=folder is not None)
         self.valid = None
         if valid is not None:
             table = read_table(other.ratings if (other := movielens(valid)) else valid, encoding, header)
@@ -132,7 +133,7 @@ class Dataset:
         if schema.request:
             self.order_requests(schema)
         if schema.weight:
-            schema = schema.model_copy(update={"mean_weights": _mean_weights(self.events, schema)})
+            schema = replace(schema, mean_weights=_mean_weights(self.events, schema))
 
         people = Catalogue.read(user_sources, user_tables, "user", self._ids(USER, where), schema, config)
         given = len(item_sources)
@@ -153,7 +154,7 @@ class Dataset:
             whole = name and dtypes[name].is_numeric() and ids.cast(pl.Int64, strict=False).cast(pl.String).equals(ids)
             update[f"{side}s"], update[f"{side}_keys"] = tuple(catalogue.columns), tuple(catalogue.keys)
             update[f"{side}_type"] = "int" if whole else "text"
-        self.schema = schema.model_copy(update=update)
+        self.schema = replace(schema, **update)
         _check_names(self.schema, config)
         self._rows_read, self._catalogues = sum(sizes), (people, things)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
+from compression import zstd
 
 from fvtf.data.ids import as_text
 from fvtf.errors import DataError
@@ -105,6 +106,7 @@ def read_file(file: TableFile) -> Iterator[pl.DataFrame]:
         EOFError,
         zlib.error,
         lzma.LZMAError,
+        zstd.ZstdError,
         pl.exceptions.PolarsError,
         pl.exceptions.PanicException,
     ) as e:

@@ -1,5 +1,7 @@
 """Rows without a user belong to their session, or else to their order, or else to nobody."""
 
+from copy import replace
+
 import polars as pl
 
 from fvtf.data.ids import id_column
@@ -27,11 +29,9 @@ def with_guests(schema: Schema, table: pl.DataFrame, where: str) -> Schema:
     if visits is not None:
         alike = visits.str.contains(r"^\d+$").any() or visits.is_in(counts.filter(~suspect)[USER].implode()).any()
         update["guest_prefix"] = "guest " if alike else ""
-    schema = schema.model_copy(update=update)
+    schema = replace(schema, **update)
     unnamed = users_and_guests(users, visits, schema, joined=False).null_count()
-    return schema.model_copy(
-        update={"anonymous": bool(schema.label) and len(users) > unnamed > max(STRAY * len(users), FEWEST)}
-    )
+    return replace(schema, anonymous=bool(schema.label) and len(users) > unnamed > max(STRAY * len(users), FEWEST))
 
 
 def users_and_guests(users: pl.Series, visits: pl.Series | None, schema: Schema, *, joined: bool) -> pl.Series:

@@ -1,6 +1,7 @@
 """The roles and context columns of a table of events."""
 
 from collections.abc import Collection
+from copy import replace
 
 import polars as pl
 
@@ -59,28 +60,28 @@ def infer_events(
         types = event_types(table[schema.label], schema.positive, schema.negative)
         steps = {} if others or not schema.has_pairs else other_steps(types, schema.positive)
         goals = (schema.label, *others, *steps) if others or steps else ()
-        schema = schema.model_copy(update={"goals": goals, "steps": steps, "history_goal": goals[0] if goals else None})
+        schema = replace(schema, goals=goals, steps=steps, history_goal=goals[0] if goals else None)
         features = features.drop(others)
     if schema.position:
         positions = categories(table[schema.position]).drop_nulls().sort()
         numbers = read_numbers(positions)[0]
         kind = "numeric" if numbers.n_unique() > POSITIONS_APART else "categorical"
-        config = config.model_copy(update={"kinds": {schema.position: kind} | config.kinds})
+        config = replace(config, kinds={schema.position: kind} | config.kinds)
         in_order = positions.gather(numbers.arg_sort())
-        schema = schema.model_copy(update={"middle_position": in_order.slice(len(positions) // 2).first()})
+        schema = replace(schema, middle_position=in_order.slice(len(positions) // 2).first())
     moved = []
     if not schema.label:  # a drawn negative would keep the clicked item's value, and be known by it
         free = features.drop(filter(None, chosen))
         moved = fixed_by(table[roles[ITEM]], free, table[roles[USER]])
     context, left_out = infer_features(features.drop(moved), "events", config, where)
     left_out += [LeftOut(table="events", name=name, reason=OF_THE_ITEM) for name in moved]
-    schema = schema.model_copy(update={"context": tuple(context), "left_out": (*schema.left_out, *left_out)})
+    schema = replace(schema, context=tuple(context), left_out=(*schema.left_out, *left_out))
     try:
         if schema.time:
             times = table[schema.time]
-            schema = schema.model_copy(update={"time_unit": time_unit(times), "day_first": is_day_first(times, where)})
+            schema = replace(schema, time_unit=time_unit(times), day_first=is_day_first(times, where))
         elif schema.request and schema.user:
-            schema = schema.model_copy(update={"time": SHUFFLED, "time_unit": "us"})
+            schema = replace(schema, time=SHUFFLED, time_unit="us")
         events = typed_events(table, schema, where, labelled=True)
     except TimeError as error:
         raise DataError(f"{error} Or name another column with --time-col, or leave this out with --ignore.") from None
@@ -90,12 +91,12 @@ def infer_events(
         has_types = bool(event_types(table[schema.label], schema.positive, schema.negative))
         # Carts are failures that follow a view too, so many of them can hide the funnel from the purchases' label.
         readings = events, *(events.with_columns(pl.col(GOAL + step).alias(LABEL)) for step in schema.steps)
-        schema = schema.model_copy(update={"funnel": any(is_funnel(each, has_types=has_types) for each in readings)})
+        schema = replace(schema, funnel=any(is_funnel(each, has_types=has_types) for each in readings))
     elif schema.weight and not schema.label and (faint := faint_weight(events)):
-        schema = schema.model_copy(update={"faint": faint})
+        schema = replace(schema, faint=faint)
         events = typed_events(table, schema, where, labelled=True)
     if schema.goals:
-        schema = schema.model_copy(update={"history_goal": _commonest_goal(events, schema.goals)})
+        schema = replace(schema, history_goal=_commonest_goal(events, schema.goals))
         events = events.with_columns(events[f"{GOAL}{schema.history_goal}"].fill_null(events[LABEL]).alias(LABEL))
     return _without_leaks(schema, events, chosen)
 
@@ -128,7 +129,7 @@ def _without_leaks(schema: Schema, events: pl.DataFrame, chosen: Collection[str 
         elif alone >= SUSPECT:
             suspects[name] = round(alone, 4)
     update = {"context": tuple(context), "left_out": tuple(left_out), "suspects": suspects}
-    return schema.model_copy(update=update), events
+    return replace(schema, **update), events
 
 
 def infer_features(
@@ -145,13 +146,11 @@ def infer_features(
         except TimeError as error:
             raise DataError(f"{error} Or leave the column out with --ignore.") from None
         if what == "items" and isinstance(found, str) and found not in (IGNORED, NAMELESS):
-            found = added_column(cells).model_copy(update={"name": cells.name, "source": None, "unread": found})
+            found = replace(added_column(cells), name=cells.name, source=None, unread=found)
         if isinstance(found, str):
             left_out.append(LeftOut(table=what, name=cells.name, reason=found))
         elif cells.name in ROLES:
-            columns.append(
-                found.model_copy(update={"name": free_name(cells.name, table.columns), "source": cells.name})
-            )
+            columns.append(replace(found, name=free_name(cells.name, table.columns), source=cells.name))
         else:
             columns.append(found)
     return columns, left_out
@@ -180,7 +179,7 @@ def _as_clicks(schema: Schema, labels: pl.Series, where: str) -> Schema:
     if not any(rules.values()) and not is_binary(labels):
         rules["positive"] = as_text(labels.drop_nulls().head(1))[0]
     left_out = (*schema.left_out, LeftOut(table="events", name=labels.name, reason="the same label in every row"))
-    return schema.model_copy(update={"label": None, "constant_label": labels.name, "left_out": left_out, **rules})
+    return replace(schema, label=None, constant_label=labels.name, left_out=left_out, **rules)
 
 
 def _check_classes(labels: pl.Series, cells: pl.Series, schema: Schema, where: str) -> None:

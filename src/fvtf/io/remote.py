@@ -6,7 +6,6 @@ import re
 import shutil
 import threading
 from contextlib import suppress
-from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -85,10 +84,8 @@ def _listed(store: Any, location: str) -> tuple[list[str], set[str]]:
         with suppress(OSError):  # one may be allowed to list no more than the prefix
             if store.get_file_info(log := f"{above}/_delta_log").type == fs.FileType.Directory:
                 logs.add(log)
-    if "**" in location:
-        keys = [key for key in keys if fnmatch(key, location.replace("**/", "*"))]
-    elif "*" in location:
-        keys = [key for key in keys if PurePosixPath(f"/{key}").match(f"/{location}")]
+    if "*" in location:
+        keys = [key for key in keys if PurePosixPath(key).full_match(location)]
     return keys, logs
 
 

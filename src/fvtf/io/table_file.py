@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 from typing import Any, BinaryIO, TextIO
 
 import polars as pl
+from compression import zstd
 
 from fvtf.data import spill
 
@@ -19,18 +20,12 @@ BLOCK = 2**24  # characters of a text file that are parsed at a time
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 
-def _open_zstandard(path: Path) -> BinaryIO:
-    import pyarrow
-
-    return pyarrow.input_stream(path, "zstd")
-
-
 # By a file's first bytes, since servers and browsers unpack a download and leave its name.
 _UNPACKERS: dict[bytes, Callable[[Path], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d": bz2.open,
     rb"\xfd7zXZ": lzma.open,
-    rb"\x28\xb5\x2f\xfd": _open_zstandard,
+    rb"\x28\xb5\x2f\xfd": zstd.open,
 }
 
 
