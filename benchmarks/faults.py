@@ -104,7 +104,7 @@ def post(port, prefix, pipe):
             pipe.send(
                 ("added", name) if answer.status == 200 else ("stopped" if answer.status == 503 else "crashed", text)
             )
-        except (OSError, http.client.HTTPException):
+        except OSError, http.client.HTTPException:
             time.sleep(0.05)
 
 

@@ -48,10 +48,10 @@ class Traced(NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         raise TypeError("A traced array has no values to branch on. Use np.where.")
 
-    def __iter__(self) -> Iterator["Traced"]:
+    def __iter__(self) -> Iterator[Traced]:
         return (self[place] for place in range(self.shape[0]))
 
-    def __getitem__(self, key: Any) -> "Traced":
+    def __getitem__(self, key: Any) -> Traced:
         """Whole numbers, slices, None, and at most one array of places."""
         result, axis = self, 0
         for part in key if isinstance(key, tuple) else (key,):
@@ -69,31 +69,31 @@ class Traced(NDArrayOperatorsMixin):
                 axis += len(places.shape)
         return result
 
-    def take(self, places: Any, axis: int = 0) -> "Traced":
+    def take(self, places: Any, axis: int = 0) -> Traced:
         return self[*[slice(None)] * axis, places]
 
     @property
-    def T(self) -> "Traced":
+    def T(self) -> Traced:
         return Traced(self.example.T, "Transpose", self)
 
-    def astype(self, dtype: Any, casting: Any = "unsafe") -> "Traced":
+    def astype(self, dtype: Any, casting: Any = "unsafe") -> Traced:
         if self.dtype == dtype:
             return self
         return Traced(self.example.astype(dtype, casting=casting), "Cast", self, to=np.dtype(dtype))
 
-    def reshape(self, *shape: int) -> "Traced":
+    def reshape(self, *shape: int) -> Traced:
         """The rows must be given as -1."""
         return Traced(self.example.reshape(shape), "Reshape", self, np.array(shape))
 
-    def sum(self, axis: int) -> "Traced":
+    def sum(self, axis: int) -> Traced:
         terms = self.astype(_wide(self.dtype, np.int8))
         return Traced(terms.example.sum(axis), "ReduceSum", terms, np.array([axis]), keepdims=0)
 
-    def cumsum(self, axis: int) -> "Traced":
+    def cumsum(self, axis: int) -> Traced:
         terms = self.astype(_wide(self.dtype, np.int8))
         return Traced(terms.example.cumsum(axis), "CumSum", terms, np.array(axis))
 
-    def argmax(self, axis: int) -> "Traced":
+    def argmax(self, axis: int) -> Traced:
         return Traced(self.example.argmax(axis), "ArgMax", self.astype(np.float32), axis=axis, keepdims=0)
 
     def any(self) -> bool:

@@ -26,7 +26,7 @@ class Forest(NamedTuple):
     value: np.ndarray  # [nodes]
 
     @staticmethod
-    def of(booster: "Booster | None") -> "Forest":
+    def of(booster: Booster | None) -> Forest:
         """The trees up to the best iteration, which must have numeric splits only. Without a booster, no trees."""
         roots, depths = [], []
         nodes: list[tuple] = []

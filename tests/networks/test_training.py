@@ -54,7 +54,7 @@ def scripted(results, seen=None):
 
 
 def same(one, other):
-    return all(map(torch.equal, one.state_dict().values(), other.state_dict().values()))
+    return all(map(torch.equal, one.state_dict().values(), other.state_dict().values(), strict=True))
 
 
 def test_the_seed_alone_decides_the_weights(log, tables):

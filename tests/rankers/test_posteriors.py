@@ -100,7 +100,9 @@ def test_joined_fits_give_the_mean_of_their_logits():
         return user[0] + item[0] + user[1:] @ item[1:]
 
     users, items = np.random.default_rng(0).normal(size=(2, 2, K))
-    assert logit(joined(users, K), joined(items, K)) == pytest.approx(np.mean(list(map(logit, users, items))))
+    assert logit(joined(users, K), joined(items, K)) == pytest.approx(
+        np.mean(list(map(logit, users, items, strict=True)))
+    )
 
 
 @pytest.mark.parametrize(("useful", "least"), [(0, -0.03), (2, 0.4), (150, 0.15)])

@@ -56,7 +56,7 @@ def demo(
     )
 
 
-def _train(shop: Path, log: str, catalogue: list[str], out: Path, positive: str | None = None) -> "Recommender":
+def _train(shop: Path, log: str, catalogue: list[str], out: Path, positive: str | None = None) -> Recommender:
     from fvtf.console import say
 
     events, users, *items = (Table(str(shop / name)) for name in (log, "users.csv", *catalogue))

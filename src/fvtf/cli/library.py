@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from fvtf.pipeline.api import Recommender
 
 
-def load(path: Path, device: str = "auto", *, live: bool = False) -> "Recommender":
+def load(path: Path, device: str = "auto", *, live: bool = False) -> Recommender:
     from fvtf.io.tables import FrameKind
     from fvtf.process import keep_freed_memory
 

@@ -212,7 +212,7 @@ def _options(
     diversity: float,
     pin: list[str] | None,
     encoding: str | None,
-) -> "Options":
+) -> Options:
     conditions, factors = (boost or [])[::2], (boost or [])[1::2]
     try:
         boosts = list(zip(conditions, map(float, factors), strict=True))

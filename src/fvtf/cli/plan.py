@@ -29,7 +29,7 @@ class Plan(NamedTuple):
     def device(self) -> str:
         return self.settings.get("device", "auto")
 
-    def read(self) -> "Dataset":
+    def read(self) -> Dataset:
         return fvtf.Dataset(**self.data)
 
 

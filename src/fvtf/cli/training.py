@@ -38,7 +38,7 @@ def train(
     train_into(plan, out, resume, fresh)
 
 
-def train_into(plan: Plan, out: Path, resume: bool = False, fresh: bool = False) -> "Recommender":
+def train_into(plan: Plan, out: Path, resume: bool = False, fresh: bool = False) -> Recommender:
     with together(plan.device):
         from fvtf.console import say
         from fvtf.rankers import recipe_of

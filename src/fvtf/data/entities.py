@@ -30,7 +30,7 @@ class EntityArrays(RowArrays):
     listed: np.ndarray  # whether it may be recommended
 
     @classmethod
-    def blank(cls, size: int) -> "EntityArrays":
+    def blank(cls, size: int) -> EntityArrays:
         codes, weights, content, pictures = (np.zeros((size, 0), dtype) for dtype in ("i4", "f4", "f2", "f4"))
         return cls(codes, weights, content, pictures, np.zeros(size, np.int32), np.arange(size) != UNKNOWN)
 
@@ -64,7 +64,7 @@ class Entities(EntityArrays):
         """A copy of these rows' arrays."""
         return EntityArrays(**{name: array[rows] for name, array in self.arrays().items()})
 
-    def take(self, rows: np.ndarray) -> "Entities":
+    def take(self, rows: np.ndarray) -> Entities:
         return Entities(self.key, self.records(rows), self.features(rows))
 
     def records(self, rows: np.ndarray) -> pl.DataFrame:

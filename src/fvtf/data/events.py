@@ -41,27 +41,27 @@ class Events:
         return arrays | {name: array for name in OPTIONAL if (array := getattr(self, name)) is not None}
 
     @staticmethod
-    def of(arrays: Mapping[str, np.ndarray]) -> "Events":
+    def of(arrays: Mapping[str, np.ndarray]) -> Events:
         """The inverse of `arrays`."""
         rest = dict(arrays)
         context = Coded(rest.pop("context_codes"), rest.pop("context_weights"))
         return Events(context=context, **rest)
 
-    def like(self, columns: Sequence[np.ndarray]) -> "Events":
+    def like(self, columns: Sequence[np.ndarray]) -> Events:
         """Other events, from columns in the order of this one's `arrays`."""
         return Events.of(dict(zip(self.arrays(), columns, strict=True)))
 
-    def take(self, rows: np.ndarray | slice) -> "Events":
+    def take(self, rows: np.ndarray | slice) -> Events:
         return Events.of({name: array[rows] for name, array in self.arrays().items()})
 
     @staticmethod
-    def concat(parts: Iterable["Events"]) -> "Events":
+    def concat(parts: Iterable[Events]) -> Events:
         """There is at least one part."""
         parts = iter(parts)
         first = next(parts)
         return first.like(spill.concat(list(part.arrays().values()) for part in chain([first], parts)))
 
-    def sample(self, count: int, random: np.random.Generator) -> "Events":
+    def sample(self, count: int, random: np.random.Generator) -> Events:
         """About so many, in their order. A request is taken whole or not at all."""
         start = int(random.integers(BUCKETS))
 
@@ -71,7 +71,7 @@ class Events:
 
         return Events.concat(some(self.take(part)) for part in spill.chunks(len(self)))
 
-    def of_users(self, chosen: np.ndarray) -> "Events":
+    def of_users(self, chosen: np.ndarray) -> Events:
         """`chosen` is a mask over all users."""
         return Events.concat(self.take(part).take(chosen[self.user[part]]) for part in spill.chunks(len(self)))
 

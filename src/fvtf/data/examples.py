@@ -29,10 +29,10 @@ class Instances(NamedTuple):
         users[self.owner] = self.events.user
         return users
 
-    def take(self, rows: np.ndarray | slice) -> "Instances":
+    def take(self, rows: np.ndarray | slice) -> Instances:
         return Instances(self.events.take(rows), self.owner[rows], self.past, self.hidden[rows])
 
-    def part(self, rows: np.ndarray) -> "Instances":
+    def part(self, rows: np.ndarray) -> Instances:
         """These rows, which are ordered by owner, with only their own stretch of the past."""
         events, owner, past, hidden = self.take(rows)
         return Instances(events, owner - owner[0], past.span(owner[0], owner[-1] + 1), hidden)

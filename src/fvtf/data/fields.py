@@ -28,7 +28,7 @@ class Coded(NamedTuple):
     codes: np.ndarray
     weights: np.ndarray
 
-    def take(self, rows: np.ndarray | slice) -> "Coded":
+    def take(self, rows: np.ndarray | slice) -> Coded:
         return Coded(self.codes[rows], self.weights[rows])
 
 

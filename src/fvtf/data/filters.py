@@ -32,7 +32,7 @@ class Call(NamedTuple):
     """One of OPERATIONS, or `=`, `in` or one of ORDERS, on its operands."""
 
     operation: str
-    operands: tuple["Filter", ...]
+    operands: tuple[Filter, ...]
 
 
 type Constant = str | int | float | bool | None

@@ -29,16 +29,16 @@ class Past(NamedTuple):
     label: np.ndarray  # int8
 
     @staticmethod
-    def of(owner: np.ndarray, item: np.ndarray, time: np.ndarray, label: np.ndarray, owners: int) -> "Past":
+    def of(owner: np.ndarray, item: np.ndarray, time: np.ndarray, label: np.ndarray, owners: int) -> Past:
         start = starts(spill.counts(owner, owners))
         return Past(start, *spill.concat(map(_ordered, spill.grouped(owner, [item, time, label], start))))
 
     @staticmethod
-    def empty(owners: int) -> "Past":
+    def empty(owners: int) -> Past:
         return Past(np.zeros(owners + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int64), np.zeros(0, np.int8))
 
     @staticmethod
-    def concat(parts: Sequence["Past"]) -> "Past":
+    def concat(parts: Sequence[Past]) -> Past:
         """The owners of all the parts, one after another."""
         start = starts(np.concatenate([part.counts for part in parts]))
         return Past(start, *(np.concatenate(column) for column in zip(*(part[1:] for part in parts), strict=True)))
@@ -64,7 +64,7 @@ class Past(NamedTuple):
         times[active] = self.time[self.start[1:][active] - 1]
         return times
 
-    def span(self, first: int, end: int) -> "Past":
+    def span(self, first: int, end: int) -> Past:
         """The owners from `first` to `end`, with no copy. A later owner has no events."""
         start = self.start[np.minimum(np.arange(first, end + 1), self.owners)]
         return Past(start - start[0], *(column[start[0] : start[-1]] for column in self[1:]))
@@ -77,14 +77,14 @@ class Past(NamedTuple):
     def counts_of(self, owners: np.ndarray) -> np.ndarray:
         return self.start[np.minimum(owners + 1, self.owners)] - self.start[np.minimum(owners, self.owners)]
 
-    def take(self, owners: np.ndarray) -> "Past":
+    def take(self, owners: np.ndarray) -> Past:
         return self.at(*self.places(owners))
 
-    def at(self, start: np.ndarray, rows: np.ndarray) -> "Past":
+    def at(self, start: np.ndarray, rows: np.ndarray) -> Past:
         """These events, of new owners who begin at `start`."""
         return Past(start, self.item[rows], self.time[rows], self.label[rows])
 
-    def where(self, keep: np.ndarray) -> "Past":
+    def where(self, keep: np.ndarray) -> Past:
         if len(keep) <= spill.CHUNK:
             return Past(starts(keep)[self.start], self.item[keep], self.time[keep], self.label[keep])
         parts = ((self.span(a, b).start, keep[self.start[a] : self.start[b]]) for a, b in spill.spans(self.start))
@@ -99,7 +99,7 @@ class Past(NamedTuple):
         held = theirs.with_row_index().join(mine, on=mine.columns, how="semi")["index"].to_numpy()
         return np.bincount(held, minlength=len(item)) > 0
 
-    def joined(self, other: "Past", *, repeats: bool = False) -> "Past":
+    def joined(self, other: Past, *, repeats: bool = False) -> Past:
         """With the events of `other`, owner by owner. Those already held count once, unless `repeats`."""
         if not len(other.item):
             return self
@@ -116,7 +116,7 @@ class Past(NamedTuple):
 
         return Past(start, *spill.concat(map(merged, spill.spans(start))))
 
-    def replaced(self, owners: np.ndarray, other: "Past") -> "Past":
+    def replaced(self, owners: np.ndarray, other: Past) -> Past:
         """With owner `n` of `other` in place of `owners[n]`, which ascend. The others' events are only copied."""
         counts = self.span(0, max(self.owners, int(owners[-1]) + 1)).counts
         changed = np.zeros(len(counts), bool)

@@ -52,7 +52,7 @@ def _code(kind: type) -> str:
     """The file of a user's own model. A class without one, as in a notebook, is taken to have changed."""
     try:
         return Path(inspect.getfile(kind)).read_bytes().hex()
-    except (OSError, TypeError):
+    except OSError, TypeError:
         return uuid.uuid4().hex
 
 

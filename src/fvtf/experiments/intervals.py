@@ -22,7 +22,7 @@ class Interval(NamedTuple):
     low: float
     high: float
 
-    def scaled(self, factor: float) -> "Interval":
+    def scaled(self, factor: float) -> Interval:
         return Interval(self.value * factor, *sorted((self.low * factor, self.high * factor)))
 
 
@@ -32,7 +32,7 @@ class Arm:
 
     name: str
     runs: list[Run]
-    like: "Arm | None" = None
+    like: Arm | None = None
     _influences: dict[str, np.ndarray] = field(default_factory=dict, init=False)
 
     def values(self, measure: str) -> np.ndarray:

@@ -73,5 +73,5 @@ def _check_destination(path: Path) -> None:
 def _holds_export(path: Path) -> bool:
     try:
         return bool(json.loads((path / ABOUT).read_bytes())[coding.MARK])
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
+    except FileNotFoundError, ValueError, LookupError, TypeError:
         return False

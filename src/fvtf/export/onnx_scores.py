@@ -111,7 +111,7 @@ def parts(cell: Any, separator: str) -> Iterable[Any]:
 def number(cell: Any, name: str) -> float:
     try:
         return float(cell)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} is {cell!r}. Give a plain number, or leave it out.") from None
 
 

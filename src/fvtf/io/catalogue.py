@@ -50,7 +50,7 @@ class Catalogue:
         schema: Schema,
         config: DataConfig,
         images: str | Path | None = None,
-    ) -> "Catalogue":
+    ) -> Catalogue:
         """`raw` are the tables read from `sources`. `known` are the distinct ids in the events."""
         ids = known.alias(side).to_frame()
         if not sources:

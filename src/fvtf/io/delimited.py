@@ -68,7 +68,7 @@ def read_sheet(file: TableFile) -> Iterator[pl.DataFrame]:
     yield _named(cells.slice(first), header, file, last=True)
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> "Reader":
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Reader:
     if separator == "::":
         return csv.reader((line.replace("::", UNIT) for line in lines), delimiter=UNIT, quoting=csv.QUOTE_NONE)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)

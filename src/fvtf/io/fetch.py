@@ -55,7 +55,7 @@ class Fetcher:
             request = self._client.build_request("GET", url, headers=headers)
             request.extensions["secret"] = request.url.netloc, secret
             return self._retry(request, request.url.netloc.decode())
-        except (httpx.InvalidURL, UnicodeError, OverflowError):
+        except httpx.InvalidURL, UnicodeError, OverflowError:
             raise DeadLink("not a valid URL") from None
 
     def _retry(self, request: httpx.Request, host: str) -> bytes:
@@ -118,7 +118,7 @@ def _retry_after(header: str) -> float | None:
         return float(header)
     try:
         date = parsedate_to_datetime(header)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     return date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time()
 

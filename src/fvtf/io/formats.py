@@ -4,12 +4,12 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from compression import zstd
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
-from compression import zstd
 
 from fvtf.data.ids import as_text
 from fvtf.errors import DataError

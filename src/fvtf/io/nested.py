@@ -41,5 +41,5 @@ def _records(cells: pl.Series) -> list[dict[str, Any]]:
         return []
     try:
         return [json.loads(cell or "{}") for cell in cells]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return []

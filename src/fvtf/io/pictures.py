@@ -31,7 +31,7 @@ class Square(NamedTuple):
     size: int
     resample: int
 
-    def of(self, picture: "Image") -> np.ndarray:
+    def of(self, picture: Image) -> np.ndarray:
         return np.asarray(picture.resize((self.size, self.size), self.resample, reducing_gap=3))
 
 
@@ -48,13 +48,13 @@ def read_file(path: str) -> bytes:
             raise DataError(TOO_LARGE)
         with open(path, "rb", buffering=0) as file:
             return file.read()
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         raise DataError("absent") from None
     except OSError as error:
         raise DataError(f"unreadable ({error.strerror})") from None
 
 
-def decode(content: bytes, size: int = 0, most_pixels: int = MAX_PIXELS) -> "Image":
+def decode(content: bytes, size: int = 0, most_pixels: int = MAX_PIXELS) -> Image:
     """A large JPEG is decoded at a fraction of its size, but no smaller than `size` or a thumbnail.
 
     That takes little memory unless it is progressive, so such a JPEG may have MAX_PIXELS whatever `most_pixels` is.
@@ -74,17 +74,17 @@ def decode(content: bytes, size: int = 0, most_pixels: int = MAX_PIXELS) -> "Ima
         with suppress(Exception):  # damaged metadata leaves the picture as it was stored
             ImageOps.exif_transpose(picture, in_place=True)
         return _rgb(picture)
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+    except Image.DecompressionBombError, Image.DecompressionBombWarning:
         raise _too_many(most_pixels) from None
     except Image.UnidentifiedImageError:
         raise DataError(f"not a picture ({', '.join(FORMATS)}, HEIC)") from None
-    except (DataError, MemoryError):
+    except DataError, MemoryError:
         raise
     except Exception:  # damaged bytes raise almost anything in Pillow's parsers
         raise DataError("truncated or damaged") from None
 
 
-def _opened(content: bytes, most_pixels: int) -> "Image":
+def _opened(content: bytes, most_pixels: int) -> Image:
     """HEIC goes round Pillow's table of plugins, which the whole process shares."""
     from PIL import Image
 
@@ -116,7 +116,7 @@ def _too_many(most: int) -> DataError:
     return DataError(f"too many pixels (the limit is {most // 10**6} million)")
 
 
-def _rgb(picture: "Image") -> "Image":
+def _rgb(picture: Image) -> Image:
     from PIL import Image
 
     if picture.mode.startswith("I;16"):  # convert() would clip these to white
@@ -131,7 +131,7 @@ def _rgb(picture: "Image") -> "Image":
     return flat
 
 
-def _eight_bits(picture: "Image") -> np.ndarray:
+def _eight_bits(picture: Image) -> np.ndarray:
     """A TIFF of floats or 32-bit integers does not say what white is: the top of a usual range, or its brightest."""
     values = np.asarray(picture)
     if picture.mode == "I" and getattr(picture, "tag_v2", {}).get(SAMPLE_FORMAT, (UNSIGNED,))[0] == UNSIGNED:
@@ -144,7 +144,7 @@ def _eight_bits(picture: "Image") -> np.ndarray:
     return values.round(out=values).clip(0, 255, out=values).astype(np.uint8)
 
 
-def thumbnail(picture: "Image") -> bytes:
+def thumbnail(picture: Image) -> bytes:
     """A JPEG whose longer side is at most THUMBNAIL, without the original's metadata."""
     from PIL import Image
 

@@ -34,7 +34,7 @@ def download(url: str, name: str, folder: Path) -> Path:
             copy = folder / (re.sub(r"[^\w.-]", "_", given)[-100:].lstrip(".") or "table")
             with copy.open("wb") as file:
                 file.writelines(response.iter_bytes())
-    except (httpx.InvalidURL, ValueError):  # these quote the piece that they cannot parse
+    except httpx.InvalidURL, ValueError:  # these quote the piece that they cannot parse
         raise DataError(f"{name} is not a valid URL. Percent-encode any / ? # or @ in a password.") from None
     except (httpx.HTTPError, OSError) as error:
         raise DataError(f"{name} cannot be fetched ({without_secrets(str(error))}).") from None

@@ -88,5 +88,5 @@ def _proxy(scheme: str, url: str) -> httpx.HTTPTransport:
     url = url.replace("socks://", "socks5://", 1) if "://" in url else f"http://{url}"  # GNOME writes the former
     try:
         return httpx.HTTPTransport(proxy=url)
-    except (ValueError, httpx.InvalidURL):  # their messages may hold the password
+    except ValueError, httpx.InvalidURL:  # their messages may hold the password
         raise ConfigError(f"{scheme.upper()}_PROXY must be an http, https, socks5 or socks5h URL.") from None

@@ -7,12 +7,12 @@ import json
 import lzma
 import re
 from collections.abc import Callable, Iterator
+from compression import zstd
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO, TextIO
 
 import polars as pl
-from compression import zstd
 
 from fvtf.data import spill
 

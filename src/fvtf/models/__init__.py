@@ -34,10 +34,10 @@ _BUILT_IN = {
     "cmbf": "cmbf:CMBF",
 }
 NAMES = tuple(_BUILT_IN)
-_registered: dict[str, "type[Network]"] = {}
+_registered: dict[str, type[Network]] = {}
 
 
-def network_class(name: str) -> "type[Network]":
+def network_class(name: str) -> type[Network]:
     if name in _registered:
         return _registered[name]
     if name not in _BUILT_IN:

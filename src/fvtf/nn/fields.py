@@ -15,7 +15,7 @@ class Fields(NamedTuple):
     codes: Tensor  # [N, slots], int64
     weights: Tensor  # [N, slots]
 
-    def first(self, count: int | None) -> "Fields":
+    def first(self, count: int | None) -> Fields:
         return Fields(self.codes[:count], self.weights[:count])
 
 

@@ -26,7 +26,7 @@ class Calibration(Strict):
 
     slope: tuple[float, float, float] = (1, 0, 0)
     offset: tuple[float, float, float] = (0, 0, 0)
-    others: tuple["Calibration", ...] = ()  # for the further goals
+    others: tuple[Calibration, ...] = ()  # for the further goals
 
     @property
     def lines(self) -> np.ndarray:

@@ -51,7 +51,7 @@ class Scorer:
         self.data.describe(side, rows, table)
         self.ranker.place(self.data, side, rows, before)
 
-    def take(self, side: Entity, rows: np.ndarray, *, cold: bool = False) -> "Scorer":
+    def take(self, side: Entity, rows: np.ndarray, *, cold: bool = False) -> Scorer:
         """One that has on that side only copies of these rows, which may be changed freely. See `Ranker.take`."""
         return Scorer(
             self.config, self.data.take(side, rows), self.ranker.take(side, rows, cold=cold), self.calibration

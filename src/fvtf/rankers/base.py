@@ -28,7 +28,7 @@ class Needs(NamedTuple):
 
 
 class Fitted(NamedTuple):
-    ranker: "Ranker"
+    ranker: Ranker
     curve: list[dict[str, float]]  # a row for each epoch
     valid_logits: np.ndarray
     ablation: list[dict[str, Any]]  # the validation AUC that each modality adds, where the ranker can tell

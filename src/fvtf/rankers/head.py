@@ -31,13 +31,13 @@ class Head:
         self.config, self.shape, self._saved = config, shape, saved
 
     @cached_property
-    def device(self) -> "torch.device":
+    def device(self) -> torch.device:
         from fvtf.hardware import choose_device
 
         return choose_device(self.config.device)
 
     @cached_property
-    def network(self) -> "Network":
+    def network(self) -> Network:
         kind = network_class(self.config.model)
         import torch
 
@@ -82,7 +82,7 @@ class Head:
         seed = self.config.seed
         return loop.fit(self.network, examples, validate, recipe, seed=seed, device=self.device, checkpoint=file)
 
-    def fine_tuned(self, examples: Examples, vocabulary: Vocabulary, recipe: Recipe) -> "Head":
+    def fine_tuned(self, examples: Examples, vocabulary: Vocabulary, recipe: Recipe) -> Head:
         """After one gentle pass."""
         from fvtf.nn.fields import embeddings
         from fvtf.training import loop
@@ -91,13 +91,13 @@ class Head:
         loop.fit(head.network, examples, None, recipe.for_update(), seed=self.config.seed, device=head.device)
         return head
 
-    def grown(self, vocabulary: Vocabulary, tables: list[str]) -> "Head":
+    def grown(self, vocabulary: Vocabulary, tables: list[str]) -> Head:
         """In the embedding tables of these names, a new code starts with the row that its value had while unseen."""
         unseen, weights = vocabulary.unseen_codes(self.shape.vocabulary), dict(self.weights)
         weights |= {name: np.concatenate([weights[name], weights[name][unseen]]) for name in tables}
         return Head(self.config, replace(self.shape, vocabulary=vocabulary.size), weights)
 
-    def without_codes(self, codes: np.ndarray, tables: list[str]) -> "Head":
+    def without_codes(self, codes: np.ndarray, tables: list[str]) -> Head:
         """With zeros in these rows of the embedding tables of these names."""
         weights = dict(self.weights)
         for name in tables:

@@ -28,7 +28,7 @@ class Baselines(NamedTuple):
     ordered: bool
 
     @staticmethod
-    def of(log: Past, eligible: np.ndarray, ordered: bool) -> "Baselines":
+    def of(log: Past, eligible: np.ndarray, ordered: bool) -> Baselines:
         """They count the likes of `log`."""
         log, size = log.where(log.label > 0), len(eligible)
         if len(log.item) > EVENTS:

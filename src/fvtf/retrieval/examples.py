@@ -33,16 +33,16 @@ class Examples(NamedTuple):
     offsets: np.ndarray  # [Q, 2, items]: the log of the number of items that this one stands for, or SKIP
 
     @staticmethod
-    def empty(questions: int, features: int) -> "Examples":
+    def empty(questions: int, features: int) -> Examples:
         items = TARGETS + CLOSE + NEAR + DRAWN
         targets, offsets = np.empty((questions, 2, TARGETS), np.float32), np.empty((questions, 2, items), np.float32)
         return Examples(np.empty((questions, features, items), np.float16), targets, offsets)
 
-    def take(self, which: slice) -> "Examples":
+    def take(self, which: slice) -> Examples:
         return Examples(*(array[which] for array in self))
 
 
-def fill(examples: Examples, retriever: "Retriever", questions: Questions, seed: int) -> None:
+def fill(examples: Examples, retriever: Retriever, questions: Questions, seed: int) -> None:
     """Write an example for each question. The sources of `retriever` must not have learned the wanted events."""
     chance = np.exp(DRAW_POWER * retriever.embeddings.support.astype(np.float64))
     chance /= chance.sum()
@@ -60,7 +60,7 @@ def fill(examples: Examples, retriever: "Retriever", questions: Questions, seed:
 
 
 def _examples(
-    retriever: "Retriever", questions: Questions, drawn: np.ndarray, chance: np.ndarray, random: np.random.Generator
+    retriever: Retriever, questions: Questions, drawn: np.ndarray, chance: np.ndarray, random: np.random.Generator
 ) -> Examples:
     """The rivals are the CLOSE best, some of the next best, which draws would miss, and those `drawn` by `chance`."""
     count, known, wanted = questions.size, questions.known, questions.wanted

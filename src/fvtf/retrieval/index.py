@@ -43,7 +43,7 @@ class Index(NamedTuple):
         return arrays.pop("entries")._asdict() | arrays
 
     @staticmethod
-    def of(arrays: dict[str, np.ndarray]) -> "Index":
+    def of(arrays: dict[str, np.ndarray]) -> Index:
         entries = Entries(*(arrays[name] for name in Entries._fields))
         return Index(arrays["basis"], arrays["centres"], arrays["start"], arrays["place"], entries)
 

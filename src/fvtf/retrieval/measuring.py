@@ -30,7 +30,7 @@ class Answers(NamedTuple):
     baselines: Baselines
 
     @staticmethod
-    def of(retriever: Retriever, recommend: Recommend, baselines: Baselines, questions: Questions, k: int) -> "Answers":
+    def of(retriever: Retriever, recommend: Recommend, baselines: Baselines, questions: Questions, k: int) -> Answers:
         """All lists leave out what the retriever does by default."""
         names = [name for name, parts in PARTS.items() if retriever.exclude != "seen" or "own" not in parts]
         lists, likes = defaultdict(list), [np.zeros((3, 0), np.int64)]
@@ -48,7 +48,7 @@ class Answers(NamedTuple):
         whole = {name: np.concatenate(parts) for name, parts in lists.items()}
         return Answers(whole, questions.owner, question, item, is_repeat > 0, baselines)
 
-    def first(self, count: int) -> "Answers":
+    def first(self, count: int) -> Answers:
         """To so many of the questions."""
         lists, asked = {name: found[:count] for name, found in self.lists.items()}, self.question < count
         likes = self.question[asked], self.item[asked], self.is_repeat[asked]

@@ -33,7 +33,7 @@ class Occurrences(NamedTuple):
     user: np.ndarray  # uint32, beside `entry`
 
     @staticmethod
-    def of(rows: Sparse, step: np.ndarray, items: int) -> "Occurrences":
+    def of(rows: Sparse, step: np.ndarray, items: int) -> Occurrences:
         first = spill.starts(spill.counts(rows.item, items))
         entry, user = np.empty(len(rows.item), np.uint32), np.empty(len(rows.item), np.uint32)
         _transpose(rows, first.copy(), entry, user)

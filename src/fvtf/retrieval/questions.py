@@ -19,7 +19,7 @@ class Questions(NamedTuple):
     end: np.ndarray
 
     @staticmethod
-    def each_step(past: Past, asked: np.ndarray) -> "Questions":
+    def each_step(past: Past, asked: np.ndarray) -> Questions:
         """One for each step that has an `asked` event, from the steps before. A step is a user's events of one time."""
         owner = past.owner
         is_first = (np.diff(past.time, prepend=0) != 0) | (np.diff(owner, prepend=-1) != 0)
@@ -28,7 +28,7 @@ class Questions(NamedTuple):
         return Questions(past, owner[edges[steps]], edges[steps], edges[steps + 1])
 
     @staticmethod
-    def all_at_once(past: Past, asked: np.ndarray) -> "Questions":
+    def all_at_once(past: Past, asked: np.ndarray) -> Questions:
         """One for each user who has `asked` events, from all their others."""
         order = np.argsort(2 * past.owner + asked, kind="stable")
         counts = past.where(asked).counts
@@ -48,7 +48,7 @@ class Questions(NamedTuple):
     def wanted(self) -> Past:
         return self._between(self.cut, np.minimum(self.end, self.cut + LONGEST))
 
-    def take(self, which: np.ndarray | slice) -> "Questions":
+    def take(self, which: np.ndarray | slice) -> Questions:
         return Questions(self.past, self.owner[which], self.cut[which], self.end[which])
 
     def _between(self, first: np.ndarray, end: np.ndarray) -> Past:

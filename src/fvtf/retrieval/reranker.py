@@ -21,7 +21,7 @@ class Reranker:
     output: np.ndarray  # [units]
 
     @staticmethod
-    def untrained(names: list[str], weights: Mapping[str, float]) -> "Reranker":
+    def untrained(names: list[str], weights: Mapping[str, float]) -> Reranker:
         linear = np.array([weights.get(name, 0) for name in names], np.float32)
         return Reranker(names, linear, linear, np.zeros((0, len(names)), np.float32), np.zeros(0, np.float32))
 
@@ -33,7 +33,7 @@ class Reranker:
         """[..., features, C] to [..., C]. Training calls it with tensors for weights and features."""
         return self.linear @ features + self.output @ (self.hidden @ features).clip(min=0)
 
-    def leaning_on(self, name: str, weight: float, kept: float) -> "Reranker":
+    def leaning_on(self, name: str, weight: float, kept: float) -> Reranker:
         """With one more feature of that `weight`, and the `kept` share of its own logit."""
         rough, linear = (np.append(kept * each, np.float32(weight)) for each in (self.rough, self.linear))
         return Reranker([*self.names, name], rough, linear, np.pad(self.hidden, [(0, 0), (0, 1)]), kept * self.output)

@@ -62,7 +62,7 @@ class Retriever:
         return cast(Popularity, self.sources["popularity"])
 
     @staticmethod
-    def fit(store: FeatureStore, valid: Events | None, effort: Effort, seed: int) -> tuple["Retriever", Any]:
+    def fit(store: FeatureStore, valid: Events | None, effort: Effort, seed: int) -> tuple[Retriever, Any]:
         """Also gives the measures of its lists on held-out events.
 
         `valid` are the user's own validation events, which the store's history holds too.

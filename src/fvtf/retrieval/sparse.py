@@ -18,12 +18,12 @@ class Sparse(NamedTuple):
     value: np.ndarray  # float32
 
     @staticmethod
-    def with_room(rows: int, entries: int) -> "Sparse":
+    def with_room(rows: int, entries: int) -> Sparse:
         """For a kernel to fill."""
         return Sparse(np.zeros(rows + 1, np.int64), np.empty(entries, np.uint32), np.empty(entries, np.float32))
 
     @staticmethod
-    def stacked(parts: Sequence["Sparse"]) -> "Sparse":
+    def stacked(parts: Sequence[Sparse]) -> Sparse:
         """The rows of all the parts, which have equally many."""
         starts, items, values = zip(*parts, strict=True)
         start = np.append(0, np.diff(starts).cumsum())
@@ -42,15 +42,15 @@ class Sparse(NamedTuple):
         """Of each entry."""
         return np.repeat(np.arange(self.rows), self.counts)
 
-    def trimmed(self) -> "Sparse":
+    def trimmed(self) -> Sparse:
         end = self.start[-1]
         return Sparse(self.start, self.item[:end], self.value[:end])
 
-    def holding(self, values: np.ndarray) -> "Sparse":
+    def holding(self, values: np.ndarray) -> Sparse:
         """The same entries with other values."""
         return Sparse(self.start, self.item, values.astype(np.float32, copy=False))
 
-    def scaled(self, factor: float) -> "Sparse":
+    def scaled(self, factor: float) -> Sparse:
         return self.holding(self.value * np.float32(factor))
 
 

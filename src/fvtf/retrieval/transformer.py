@@ -30,7 +30,7 @@ class Windows(NamedTuple):
     mask: Any  # [B, 1, WINDOW, WINDOW]: 0 where the column is the row, or an earlier event of its user; else HIDDEN
 
     @staticmethod
-    def of(past: Past, owner: np.ndarray, ends: np.ndarray) -> "Windows":
+    def of(past: Past, owner: np.ndarray, ends: np.ndarray) -> Windows:
         """Those that end before the events `ends`. `owner` is that of each event."""
         events = ends[:, None] + np.arange(-WINDOW, 0)
         user = np.where(events >= 0, owner.take(events, mode="clip"), -1)
@@ -53,7 +53,7 @@ class Transformer(NamedTuple):
     gain: Any  # [WIDTH]
 
     @staticmethod
-    def untrained(items: int, random: np.random.Generator) -> "Transformer":
+    def untrained(items: int, random: np.random.Generator) -> Transformer:
         def normal(scale: float, *shape: int) -> np.ndarray:
             return scale * random.standard_normal(shape, np.float32)
 

@@ -67,7 +67,7 @@ def _table(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def _picture(value: Any) -> bytes:
     try:
         return base64.b64decode(value.replace("\n", "").replace("\r", ""), validate=True)
-    except (AttributeError, ValueError):
+    except AttributeError, ValueError:
         raise ValueError("give the picture's bytes in base64, not a path or a URL") from None
 
 

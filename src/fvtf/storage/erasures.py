@@ -20,22 +20,22 @@ class Erasures:
     table: pl.DataFrame
 
     @classmethod
-    def none(cls) -> "Erasures":
+    def none(cls) -> Erasures:
         return cls(pl.DataFrame(schema=COLUMNS))
 
     def __len__(self) -> int:
         return len(self.table)
 
-    def __or__(self, other: "Erasures") -> "Erasures":
+    def __or__(self, other: Erasures) -> Erasures:
         return Erasures(pl.concat([self.table, (other - self).table]))
 
-    def __sub__(self, other: "Erasures") -> "Erasures":
+    def __sub__(self, other: Erasures) -> Erasures:
         return Erasures(self.table.join(other.table, on=COLUMNS.names(), how="anti", maintain_order="left"))
 
-    def first(self, count: int) -> "Erasures":
+    def first(self, count: int) -> Erasures:
         return Erasures(self.table.head(count))
 
-    def with_users(self, users: Sequence[str], times: np.ndarray) -> "Erasures":
+    def with_users(self, users: Sequence[str], times: np.ndarray) -> Erasures:
         salt = self.table["salt"][0] if len(self) else secrets.token_bytes(16)
         new = pl.DataFrame({"salt": [salt] * len(users), "hash": _hashes(users, salt), "time": times}, COLUMNS)
         return Erasures(pl.concat([self.table, new]))

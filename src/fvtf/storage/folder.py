@@ -38,13 +38,13 @@ class Manifest(NamedTuple):
     holds_writes: bool  # whether its ledger has anything
     fvtf_format: int = FORMAT
     erasures: int = 0  # how many its ledger has
-    previous: "Manifest | None" = None  # the model before the last training or update
+    previous: Manifest | None = None  # the model before the last training or update
 
     def as_json(self) -> dict[str, Any]:
         return self._asdict() | {"previous": self.previous and self.previous.as_json()}
 
     @classmethod
-    def of(cls, fields: dict[str, Any]) -> "Manifest":
+    def of(cls, fields: dict[str, Any]) -> Manifest:
         """ValueError for names that would lead out of the folder."""
         manifest = cls(**fields)
         if manifest.previous:
@@ -68,11 +68,11 @@ def read_manifest(path: Path) -> Manifest:
                 f"reads ({FORMAT}). Upgrade fvtf."
             )
         return Manifest.of(fields)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         problem = "is missing"
     except OSError as error:
         raise FolderError(f"The model folder {path} cannot be read: {error.strerror}.") from None
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         problem = "is not as it was written"
     if (path / CHECKPOINT).is_dir() and problem == "is missing":
         raise FolderError(f"There is no model in {path} yet. If its training was cut short, repeat it with --resume.")
@@ -110,7 +110,7 @@ def read_report(path: Path) -> dict[str, Any]:
     """What the training of the model there measured. Nothing if there is no model, or it cannot be read just now."""
     try:
         return json.loads((path / read_manifest(path).snapshot / META).read_bytes())["report"]
-    except (FolderError, OSError, ValueError, LookupError):
+    except FolderError, OSError, ValueError, LookupError:
         return {}
 
 
@@ -215,7 +215,7 @@ def _linked(earlier: Path, file: Path, arrays: dict[str, np.ndarray]) -> bool:
         held = _mapped(earlier)
         if same := held.keys() == arrays.keys() and all(_same(held[name], array) for name, array in arrays.items()):
             file.hardlink_to(earlier)
-    except (OSError, ValueError, LookupError):  # nothing is lost by a damaged one, since the arrays are written anew
+    except OSError, ValueError, LookupError:  # nothing is lost by a damaged one, since the arrays are written anew
         return False
     return same
 

@@ -43,7 +43,7 @@ class Position(NamedTuple):
     number: int = 0
     checksum: int = 0
 
-    def after(self, entry: Entry) -> "Position":
+    def after(self, entry: Entry) -> Position:
         checksum = zlib.crc32(entry.body, zlib.crc32(entry.kind.encode(), self.checksum))
         return Position(self.snapshot, self.number + 1, checksum)
 

@@ -98,7 +98,7 @@ class Ledger:
         latest = pl.concat(parts).sort(WRITTEN, maintain_order=True).unique(ITEM, keep="last")
         return set(latest.filter(~pl.col(LISTED))[ITEM])
 
-    def after(self, written: int) -> "Ledger":
+    def after(self, written: int) -> Ledger:
         """The events and edits that came later."""
         later, ledger = pl.col(WRITTEN) > written, Ledger(self.since)
         for part in (*self.learned, *self.pending):

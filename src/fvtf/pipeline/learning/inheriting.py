@@ -42,7 +42,7 @@ class Inheritance:
     ledger: Ledger
 
     @classmethod
-    def of(cls, path: Path | None, dataset: Dataset, *, fresh: bool) -> "Inheritance":
+    def of(cls, path: Path | None, dataset: Dataset, *, fresh: bool) -> Inheritance:
         ledger = Ledger()
         if path is None or not holds_writes(path):
             return cls(Ledger(), None, ledger)

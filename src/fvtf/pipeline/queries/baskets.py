@@ -23,16 +23,16 @@ LARGE = 5  # further items at which a basket says half as much about each pair i
 APART = 1 / 50  # the share of the log that users with new events may hold before all of it is read again
 DRIFT = 1 / 1000  # the share of its length by which the present may move on before that
 
-_made: WeakKeyDictionary[History, "Baskets"] = WeakKeyDictionary()
+_made: WeakKeyDictionary[History, Baskets] = WeakKeyDictionary()
 
 
-def baskets_of(data: FeatureStore) -> "Baskets":
+def baskets_of(data: FeatureStore) -> Baskets:
     """A write costs a pass over its users' events. Now and then, and after a new item, one over all events."""
     data.schema.require(USER, "keep the events that this list is made from")
     (base, changed), known = data.history.parts, _made.get(data.history)
     pasts = list(changed.values())
     if known and (log := known.log).past is base and log.items == len(data.items):
-        if len(known.changed) == len(pasts) and all(map(operator.is_, known.changed, pasts)):
+        if len(known.changed) == len(pasts) and all(map(operator.is_, known.changed, pasts, strict=True)):
             return known
         few = sum(len(past.item) for past in pasts) < APART * len(base.item)
         if few and abs(data.now - log.now) <= DRIFT * log.length:
@@ -51,12 +51,12 @@ def baskets_of(data: FeatureStore) -> "Baskets":
 class Baskets(NamedTuple):
     """The whole log as it once was, less the users who have `changed` since, plus those users as they are now."""
 
-    log: "Likes"
-    corrections: list[tuple[int, "Likes"]]  # each with its sign
+    log: Likes
+    corrections: list[tuple[int, Likes]]  # each with its sign
     changed: list[Past]
     now: int
 
-    def total(self, figures: Callable[["Likes"], np.ndarray]) -> np.ndarray:
+    def total(self, figures: Callable[[Likes], np.ndarray]) -> np.ndarray:
         """Of any figures that are sums over users."""
         return np.maximum(sum((sign * figures(part) for sign, part in self.corrections), figures(self.log)), 0)
 
@@ -92,7 +92,7 @@ class Baskets(NamedTuple):
 class Likes:
     """Those of `users`, who own `past`. A part of a `log` is aged and cut into baskets as that is."""
 
-    def __init__(self, past: Past, users: np.ndarray, items: int, now: int, log: "Likes | None" = None) -> None:
+    def __init__(self, past: Past, users: np.ndarray, items: int, now: int, log: Likes | None = None) -> None:
         likes = past.where((past.label > 0) & (past.item != UNKNOWN))
         self.past, self.users, self.items, self.now, self._log = past, users, items, now, log
         self.user, self.item, self.time = users[likes.owner], likes.item, likes.time

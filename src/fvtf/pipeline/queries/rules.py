@@ -27,7 +27,7 @@ class Ranked(NamedTuple):
     scores: np.ndarray
     merit: np.ndarray
 
-    def take(self, places: np.ndarray | slice) -> "Ranked":
+    def take(self, places: np.ndarray | slice) -> Ranked:
         return Ranked(*(column[places] for column in self))
 
 

@@ -24,7 +24,7 @@ class Reading(NamedTuple):
     modalities: dict[Entity, list[Modality]]
 
     @classmethod
-    def of(cls, data: FeatureStore) -> "Reading":
+    def of(cls, data: FeatureStore) -> Reading:
         return cls(data.schema, {side: data.content[side].modalities for side in SIDES})
 
 

@@ -42,7 +42,7 @@ class Cells:
     time: np.ndarray  # [cells], in seconds, at which a drifting effect had that variance
 
     @staticmethod
-    def empty(parent: list[int], variable: list[int], prior: list[float]) -> "Cells":
+    def empty(parent: list[int], variable: list[int], prior: list[float]) -> Cells:
         terms = np.array(parent, np.int32), np.array(variable, np.int32), np.array(prior, F)
         mean, events, clicks = np.zeros((3, 2), F)
         variance, holder = np.array([0, prior[0]], F), np.full(2, SEVERAL, np.int32)

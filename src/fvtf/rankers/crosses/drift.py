@@ -80,7 +80,7 @@ class Drift:
         if len(order):
             cells = self.cells.find_or_add(rows.values, rows.user)
             starts = np.unique(np.searchsorted(seconds, seconds[np.arange(blocks) * len(order) // blocks]))
-            for part in map(slice, starts, [*starts[1:], None]):
+            for part in map(slice, starts, [*starts[1:], None], strict=True):
                 forecast[order[part]] = self.cells.effects(cells[:, part])
                 self.cells.filter(cells[:, part], rows.take(part), seconds[part], SETTLED / self.span)
             self.until = float(seconds[-1])

@@ -68,7 +68,7 @@ class Variables:
             steps = np.remainder(steps, self.size, out=steps, where=self.wraps)
         return steps.clip(0, self.size - 1).T
 
-    def only(self, data: FeatureStore, numbers: Sequence[int]) -> "Variables":
+    def only(self, data: FeatureStore, numbers: Sequence[int]) -> Variables:
         return Variables(data, [self.each[number] for number in numbers])
 
 
@@ -82,11 +82,11 @@ class Rows(NamedTuple):
     offset: np.ndarray  # a logit to start from
 
     @staticmethod
-    def of(values: np.ndarray, events: Events, logits: np.ndarray) -> "Rows":
+    def of(values: np.ndarray, events: Events, logits: np.ndarray) -> Rows:
         weight = np.ones(len(events), np.float32) if events.weight is None else events.weight
         return Rows(values, events.user, events.label.astype(np.float32), weight, logits)
 
-    def take(self, rows: np.ndarray | slice) -> "Rows":
+    def take(self, rows: np.ndarray | slice) -> Rows:
         return Rows(self.values[:, rows], *(column[rows] for column in self[1:]))
 
     def loss(self, logits: np.ndarray) -> float:

@@ -64,7 +64,7 @@ class FilterState(NamedTuple):
     innovations: np.ndarray
 
     @staticmethod
-    def blank(width: int, modalities: int, codes: int, items: int) -> "FilterState":
+    def blank(width: int, modalities: int, codes: int, items: int) -> FilterState:
         return FilterState(
             covariance=aligned(width, width),
             vectors=aligned(len(VECTORS), width),
@@ -76,7 +76,7 @@ class FilterState(NamedTuple):
             innovations=np.zeros((0, len(INNOVATION)), F),
         )
 
-    def with_room(self, events: int) -> "FilterState":
+    def with_room(self, events: int) -> FilterState:
         """The same arrays, but for the innovations of up to so many events."""
         return self._replace(innovations=np.empty((events, len(INNOVATION)), F))
 

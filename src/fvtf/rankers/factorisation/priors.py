@@ -38,7 +38,7 @@ class Prior(NamedTuple):
         return np.array([part.var(0).sum() for part in parts])
 
     @staticmethod
-    def beside(parts: "list[Prior]") -> "Prior":
+    def beside(parts: list[Prior]) -> Prior:
         return Prior(*(np.concatenate(arrays, axis=-1).astype(np.float32) for arrays in zip(*parts, strict=True)))
 
 

@@ -32,7 +32,7 @@ class SideInformation(NamedTuple):
     numbers: range = range(0)  # the blocks that are numeric fields
 
     @staticmethod
-    def of(entities: EntityArrays, layout: Layout, extra: Sequence[np.ndarray] = ()) -> "SideInformation":
+    def of(entities: EntityArrays, layout: Layout, extra: Sequence[np.ndarray] = ()) -> SideInformation:
         """The modalities' blocks come first, and `extra` last."""
         codes, weights, content = entities.codes, entities.weights, entities.content
         blocks, bags = [content[:, span].astype(np.float32) for span in layout.spans], []

@@ -38,7 +38,7 @@ class Scratch(NamedTuple):
     precision: np.ndarray
 
     @staticmethod
-    def of(width: int, pairs: int) -> "Scratch":
+    def of(width: int, pairs: int) -> Scratch:
         return Scratch(gaussian.aligned(width, width), np.empty(pairs, F), np.empty(pairs, F))
 
 

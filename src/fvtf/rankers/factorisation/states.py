@@ -35,7 +35,7 @@ def final_states(data: FeatureStore, model: Factorisation, past: Past) -> FinalS
     whole: tuple = state.covariance, state.vectors, state.decayed, state.sessions, state.content
     tables = [np.empty((past.owners, *np.shape(part)), F) for part in whole]
     innovations = np.empty((len(past.item), state.innovations.shape[1]), F)
-    for user, events in enumerate(map(slice, past.start[:-1], past.start[1:])):
+    for user, events in enumerate(map(slice, past.start[:-1], past.start[1:], strict=True)):
         extraction.run(everyone[user : user + 1], state, unread)
         for table, part in zip(tables, whole, strict=True):
             table[user] = part

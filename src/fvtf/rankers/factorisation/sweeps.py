@@ -39,14 +39,14 @@ class Hyperparameters(NamedTuple):
     by_labels: bool = False  # whether the factors start from who liked what, and not from who met what
 
     @staticmethod
-    def of(effort: Effort, pairs: Pairs) -> "Hyperparameters":
+    def of(effort: Effort, pairs: Pairs) -> Hyperparameters:
         entities = np.count_nonzero(pairs.of_users.counts) + np.count_nonzero(pairs.of_items.counts)
         settings = BY_EFFORT[effort]
         if len(pairs) < DENSE_FROM * entities:
             return settings._replace(width=8, coordinates=32)  # more of either would fit noise
         return settings if entities < MANY else settings._replace(coordinates=32)
 
-    def starts(self, pairs: Pairs, *, labelled: bool) -> "list[Hyperparameters]":
+    def starts(self, pairs: Pairs, *, labelled: bool) -> list[Hyperparameters]:
         """Where who met what says little of who likes what, small factors collapse before they find a pattern.
 
         So a log that is small, and dense enough to hold one, is also fitted from large factors that follow its labels.
@@ -84,11 +84,11 @@ class SideEstimator:
         self.variance[:] = variances(saved.fitted)
         self.prior_mean[:] = saved.prior_mean
 
-    def step(self, other: "SideEstimator", base: float, which: np.ndarray, cavities: Lookup = NO_CAVITIES) -> None:
+    def step(self, other: SideEstimator, base: float, which: np.ndarray, cavities: Lookup = NO_CAVITIES) -> None:
         solver.sweep(which, self.edges, self.estimates, other.estimates, base, cavities)
         spill.release()
 
-    def step_together(self, other: "SideEstimator", base: float, which: np.ndarray) -> None:
+    def step_together(self, other: SideEstimator, base: float, which: np.ndarray) -> None:
         """Each worker takes a run of the entities, and then all have the result."""
         cost = np.cumsum(self.edges.counts[which])
         cuts = np.searchsorted(cost, np.arange(1, workers.count()) * cost[-1] / workers.count())
@@ -106,7 +106,7 @@ class SideEstimator:
         self.prior_variance[:] = (squares + variance).mean(0)
         self.prior_variance[BIAS] = np.clip((squares[:, BIAS].sum() + 0.5) / (well_determined + 1), 0.01, 10)
 
-    def learn_prior(self, regression: "PriorRegression") -> None:
+    def learn_prior(self, regression: PriorRegression) -> None:
         """A posterior follows its prior as far as its events have left it open."""
         _, prior_mean = regression.fit()
         self.mean += (prior_mean - self.prior_mean) * np.minimum(self.variance / self.prior_variance, 1)
@@ -115,7 +115,7 @@ class SideEstimator:
     def posteriors(self) -> np.ndarray:
         return stored(self.mean, self.variance, self.edges.counts)
 
-    def result(self, regression: "PriorRegression", cavities: np.ndarray) -> SideFit:
+    def result(self, regression: PriorRegression, cavities: np.ndarray) -> SideFit:
         """A cold-start posterior is the regression's prediction, with its mean squared error for a variance."""
         prior, predicted = regression.fit()
         error = ((self.mean[self.sample] - predicted[self.sample]) ** 2 + self.variance[self.sample]).mean(0)
