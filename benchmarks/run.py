@@ -90,7 +90,6 @@ def main(arguments=None):
     parser.add_argument("--no-peers", action="store_true", help="run no peer, and show only their kept results")
     parser.add_argument("--peers-python", metavar="PATH", help="Python 3.11 to 3.13, for the peers' environments")
     options = parser.parse_args(arguments)
-    logging.getLogger("fvtf").setLevel("WARNING")
     for suite in options.suites:
         work = Work(options, suite)
         if suite == "splits":
@@ -101,4 +100,5 @@ def main(arguments=None):
 
 
 if __name__ == "__main__":
+    logging.getLogger("fvtf").setLevel("WARNING")
     main()

@@ -79,12 +79,12 @@ def test_ids_may_come_as_any_pandas_array(model, dtype):
 @pytest.mark.parametrize(("op", "value", "count"), [("=", True, 40), ("!=", False, 40), ("in", [False], 20)])
 def test_true_and_false_in_a_request_match_yes_and_no(model, op, value, count):
     request = Recommend(k=100, where=[{"column": "In Stock?", "op": op, "value": value}])
-    assert len(calls.recommend(model, [request.query()])[0]["items"]) == count
+    assert len(calls.recommend(model, request)["items"]) == count
 
 
 def test_slips_in_a_request_are_noted(model):
     slips = [{"user": "C1"}, {"context": {"device": "Mobil"}}, {"where": [{"column": "In Stock?", "value": "maybe"}]}]
-    *noted, clean = calls.recommend(model, [Recommend(**body).query() for body in [*slips, {"user": "c1"}]])
+    *noted, clean = (calls.recommend(model, Recommend(**body)) for body in [*slips, {"user": "c1"}])
     for answer, word in zip(noted, ("new user", "'device'", "No item passes"), strict=True):
         assert word in answer["notes"][0]
     assert "notes" not in clean

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-import torch
 
 import fvtf
 from fvtf.data.events import SECOND
 from fvtf.data.fields import with_slots
 from fvtf.models.shape import LOGIT
-from fvtf.rankers.factorisation.readout import Readout
+from fvtf.rankers.base import TracedRows
+from fvtf.rankers.factorisation.readout import traced_features
+from fvtf.tracing import INPUT, Traced
 
 USERS, ITEMS, EVENTS, START = 12, 20, 300, 1_700_000_000
 
@@ -163,7 +164,10 @@ def test_every_feature_follows_its_formula(timed):
 
 @pytest.mark.parametrize("timed", [True, False])
 @pytest.mark.parametrize("side_tables", [True, False])
-def test_an_export_reads_the_same_features_as_the_kernel(timed, side_tables):
+def test_an_export_reads_the_same_features_as_the_kernel(timed, side_tables, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    from fvtf.export.writing import write
+
     user, item = np.divmod(np.arange((USERS + 1) * (ITEMS + 1)), ITEMS + 1)
     later = np.resize([0, 30, 5000, 7], len(user)) * timed
     with trained(timed, side_tables).store.reading() as held:
@@ -171,8 +175,12 @@ def test_an_export_reads_the_same_features_as_the_kernel(timed, side_tables):
         instances = data.instances(pl.DataFrame({"user": user, "item": item}).cast(pl.String))
         instances.events.time[:] += int(SECOND) * later
         wanted = model.features(data, instances)
-        user, item = torch.tensor(instances.events.user).long(), torch.tensor(instances.events.item).long()
-        found = Readout(data, model)(user, item, torch.tensor(later).float()).numpy()
+        rows = instances.events
+        given = {"user": rows.user.astype(np.int64), "item": rows.item.astype(np.int64), "later": later.astype("f4")}
+        inputs = {name: Traced(np.zeros_like(column[:1]), INPUT, name=name) for name, column in given.items()}
+        traced = traced_features(data, model, TracedRows(context=None, seconds=None, **inputs))
+        write(list(inputs.values()), traced, tmp_path / "features.onnx")
+    found = onnxruntime.InferenceSession(tmp_path / "features.onnx").run(None, given)[0]
     agreeing = np.isclose(found, wanted, atol=1e-3).all(axis=0)
     assert [feature for feature, agrees in zip(model.declared, agreeing, strict=True) if not agrees] == []
 
