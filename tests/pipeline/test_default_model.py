@@ -7,6 +7,7 @@ import pytest
 
 import fvtf
 from fvtf.evaluation.metrics import auc, calibration_error, user_auc
+from fvtf.pipeline.calibration import Calibration
 from fvtf.shop import write_shop
 
 
@@ -168,3 +169,25 @@ def test_new_items_are_ranked_by_their_pictures_and_not_by_shuffled_ones(picture
     assert right["new_items"]["rows"] == right["rows"]
     assert right["user_auc"] > least
     assert wrong["user_auc"] < 0.56
+
+
+def test_validation_on_new_items_leaves_the_line_of_known_ones_alone(model_folder):
+    random = np.random.default_rng(0)
+    logits = random.normal(size=5000)
+    labels = random.logistic(size=5000) < logits + 1
+    with fvtf.load(model_folder).store.reading() as held:
+        pairs = pl.DataFrame({"user": "u0001", "item": "unknown", "label": labels})
+        new, known = (held.data.code(pairs.with_columns(item=pl.lit(item))) for item in ("unknown", "p0001"))
+        calibration = Calibration.fit(held.data, new, logits)
+        assert calibration(held.data, new, logits).mean() == pytest.approx(labels.mean(), abs=0.01)
+        assert calibration(held.data, known, logits) == pytest.approx(1 / (1 + np.exp(-logits)), abs=1e-4)
+
+
+def test_the_latest_rate_does_not_move_the_scores_of_earlier_rows(model_folder):
+    logits, labels = np.zeros(5000), np.arange(5000) % 5 == 0
+    with fvtf.load(model_folder).store.reading() as held:
+        pairs = pl.DataFrame({"user": "u0001", "item": "p0001", "label": labels})
+        earlier, latest, later = (held.data.code(pairs.with_columns(time=pl.lit(n * 10**12))) for n in (1, 2, 3))
+        calibration = Calibration().following(held.data, latest, logits)
+        assert calibration(held.data, earlier, logits) == pytest.approx(0.5)
+        assert calibration(held.data, later, logits) == pytest.approx(0.2, abs=1e-3)

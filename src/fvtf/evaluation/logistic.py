@@ -6,7 +6,11 @@ from fvtf.evaluation.metrics import sigmoid
 
 
 def logistic_regression(
-    inputs: np.ndarray, labels: np.ndarray, usual: np.ndarray, pull: float, weights: np.ndarray | float = 1.0
+    inputs: np.ndarray,
+    labels: np.ndarray,
+    usual: np.ndarray,
+    pull: np.ndarray | float,
+    weights: np.ndarray | float = 1.0,
 ) -> np.ndarray:
     """The coefficients, by Newton's method, with a Gaussian prior of precision `pull` around the `usual` ones.
 
@@ -25,5 +29,5 @@ def logistic_regression(
         return float(np.sum(weights * (np.logaddexp(0, logits) - labels * logits)))
 
     gain = loss(inputs @ usual) - loss(inputs @ coefficients)
-    freedom = len(usual) - pull * np.linalg.inv(curvature).trace()  # twice what chance gains on average
+    freedom = np.sum(1 - pull * np.linalg.inv(curvature).diagonal())  # twice what chance gains on average
     return usual + (coefficients - usual) * (1 - freedom / gain if gain > max(freedom, 0) else 0)

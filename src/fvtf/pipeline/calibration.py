@@ -1,6 +1,7 @@
 """From a network's logits to probabilities that mean what they say, for new users and items too."""
 
 from collections.abc import Iterator
+from copy import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +13,10 @@ from fvtf.evaluation.logistic import logistic_regression
 from fvtf.evaluation.metrics import sigmoid
 
 PULL = 20.0  # towards changing nothing: a few validation rows must not bend the scale
+FIXED = 1e12  # a pull that no rows overcome
 MIN_SLOPE = 0.1  # so that the order of the scores is never lost
 EPSILON = 1e-7
+HOUR = 3600 * 10**6
 # Standard errors by which a later half must be off: to show a change, and once one is shown. Several halves are tried,
 # and a false alarm would move every score by much.
 CHANGED, CHANGING = 3.5, 2.0
@@ -26,38 +29,45 @@ class Calibration(Strict):
 
     slope: tuple[float, float, float] = (1, 0, 0)
     offset: tuple[float, float, float] = (0, 0, 0)
+    drift: float = 0  # the part of the offset that follows the latest events
+    since: int = 0  # the time at which those begin. A row from before it is scored without the drift
     others: tuple[Calibration, ...] = ()  # for the further goals
 
     @property
     def lines(self) -> np.ndarray:
         """[3, goals, 2]: each term's slope and offset."""
-        return np.array([(each.slope, each.offset) for each in (self, *self.others)]).transpose(2, 0, 1)
+        return np.array([(each.slope, each.offset) for each in (self, *self.others)], float).transpose(2, 0, 1)
 
     def __call__(self, data: FeatureStore, rows: Events, logits: np.ndarray) -> np.ndarray:
-        return calibrated(logits, self.lines[:, data.goal_of(rows)], *data.novelty(rows))
+        goal = data.goal_of(rows)
+        lines, drifts = self.lines[:, goal], np.array([each.drift for each in (self, *self.others)])
+        lines[0, :, 1] -= drifts[goal] * (rows.time < self.since)
+        return calibrated(logits, lines, *data.novelty(rows))
 
     @classmethod
     def fit(cls, data: FeatureStore, rows: Events, logits: np.ndarray) -> Self:
         groups = np.stack([np.ones(len(logits)), *data.novelty(rows)], axis=1)
-        groups[:, 1:] *= ~groups[:, 1:].all(0)  # as in a log without ids
+        is_cold = groups[:, 1:].all(0).any()  # such rows say nothing of the line for known users and items
+        pull = np.tile([FIXED if is_cold else PULL, PULL, PULL], 2)
         (negative, positive), lines = data.schema.mean_weights, []
         for own, labels, weights in _each_goal(data, rows):
             centre = logits[own].sum() / max(len(own), 1)  # where the line turns, or its slope would be a free offset
             inputs = np.hstack([groups[own] * (logits[own, None] - centre), groups[own]])
             usual = np.array([1, 0, 0, centre + np.log(positive / negative), 0, 0])
-            slope, offset = logistic_regression(inputs, labels, usual, PULL, weights).reshape(2, 3)
+            slope, offset = logistic_regression(inputs, labels, usual, pull, weights).reshape(2, 3)
             lines.append(cls(slope=slope.tolist(), offset=(offset - centre * slope).tolist()))
-        return lines[0].model_copy(update={"others": tuple(lines[1:])})
+        return replace(lines[0], others=tuple(lines[1:]))
 
     def following(self, data: FeatureStore, rows: Events, logits: np.ndarray) -> Self:
         """With the offsets that give the latest of these rows, which are in order, their own rate."""
-        scores, lines = self(data, rows, logits), []
+        since, lines = int(rows.time.min()) // HOUR * HOUR, []  # rounded, or it would be one user's own time
+        scores = replace(self, since=since)(data, rows, logits)
         earlier: list[Any] = [self, *self.others]
         for line, (own, labels, weights) in zip(earlier, _each_goal(data, rows), strict=True):
             counts = np.ones(len(own)) if rows.weight is None else rows.weight[own]
             shift = _latest_shift(np.log(scores[own] / (1 - scores[own]), dtype=np.float64), labels, weights, counts)
-            lines.append(line.model_copy(update={"offset": (line.offset[0] + shift, *line.offset[1:])}))
-        return lines[0].model_copy(update={"others": tuple(lines[1:])})
+            lines.append(replace(line, offset=(line.offset[0] + shift, *line.offset[1:]), drift=line.drift + shift))
+        return replace(lines[0], since=since, others=tuple(lines[1:]))
 
 
 def calibrated(logits: np.ndarray, lines: np.ndarray, new_user: np.ndarray, new_item: np.ndarray) -> np.ndarray:
