@@ -28,6 +28,12 @@ def take_over() -> None:
     warnings.filterwarnings("ignore", "Image size .* could be decompression bomb")  # io.pictures has its own limit
 
 
+def one_blas_thread() -> None:
+    """For a command that spreads its own work over the cores, where BLAS's threads would only contend for them."""
+    if is_ours:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # read when NumPy is imported
+
+
 def keep_freed_memory() -> None:
     """glibc would return each step's memory to the system, and the next step would fault it in page by page."""
     if is_ours and platform.libc_ver()[0] == "glibc":

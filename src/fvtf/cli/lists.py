@@ -20,6 +20,7 @@ from fvtf.cli.options import (
     table_option,
 )
 from fvtf.errors import ConfigError
+from fvtf.process import one_blas_thread
 
 if TYPE_CHECKING:
     from fvtf.data.query import Options
@@ -72,6 +73,7 @@ def recommend(
         raise ConfigError("--user, --for and --all each say whom the lists are for. Give one of them.")
     circumstances = assignments("--context", context, "device=phone")
     options = _options(where, candidates, value, boost, distinct, diversity, pin, encoding)
+    one_blas_thread()
     with together(device) as first:
         from fvtf.cli import output
         from fvtf.console import say

@@ -62,18 +62,20 @@ class Transformer(NamedTuple):
         distance, gain = np.tile(near, (LAYERS, HEADS, 1)), np.ones(WIDTH, np.float32)
         return Transformer(normal(1, items, WIDTH), normal(0, GAPS, WIDTH), inward, outward, distance, gain)
 
-    def states(self, vectors: Any, windows: Windows, ops: Operations) -> Any:
-        """[B, WINDOW, WIDTH], from the items' `vectors` plus those of their gaps.
+    def states(self, vectors: Any, windows: Windows, ops: Operations, wanted: int = WINDOW) -> Any:
+        """[B, wanted, WIDTH] for the last events, from the items' `vectors` plus those of their gaps.
 
         A state's product with an item's vector is the logit that it comes next.
         """
         state, size = ops.dropout(vectors), len(vectors)
-        for inward, outward, distance in zip(self.inward, self.outward, self.distance, strict=True):
+        for layer, (inward, outward, distance) in enumerate(zip(self.inward, self.outward, self.distance, strict=True)):
+            rows = slice(-wanted if layer == LAYERS - 1 else 0, None)  # the next layer reads all
             parts = (ops.normalise(state) @ inward).reshape(size, WINDOW, 4, HEADS, -1)
             query, key, value, gate = parts.swapaxes(1, 3).swapaxes(0, 2).swapaxes(1, 2)  # [B, HEADS, WINDOW, ·]
-            logits = (query * (WIDTH / HEADS) ** -0.5) @ key.swapaxes(2, 3) + (distance[:, DISTANCES] + windows.mask)
-            mixed = (ops.softmax(logits) @ value) * ops.silu(gate)
-            state = state + ops.dropout(mixed.swapaxes(1, 2).reshape(size, WINDOW, WIDTH) @ outward)
+            bias = distance[:, DISTANCES[rows]] + windows.mask[:, :, rows]
+            logits = (query[:, :, rows] * (WIDTH / HEADS) ** -0.5) @ key.swapaxes(2, 3) + bias
+            mixed = (ops.softmax(logits) @ value) * ops.silu(gate[:, :, rows])
+            state = state[:, rows] + ops.dropout(mixed.swapaxes(1, 2).reshape(size, -1, WIDTH) @ outward)
         return ops.normalise(state) * (self.gain * WIDTH**-0.5)
 
 
@@ -83,8 +85,10 @@ def _normalise(values: np.ndarray) -> np.ndarray:
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:
-    shares = np.exp((logits - logits.max(axis=-1, keepdims=True)).clip(min=-60))  # denormal numbers are slow
-    return shares / shares.sum(axis=-1, keepdims=True)
+    shares = logits - logits.max(axis=-1, keepdims=True)
+    np.exp(np.maximum(shares, -60, out=shares), out=shares)  # denormal numbers are slow
+    shares /= shares.sum(axis=-1, keepdims=True)
+    return shares
 
 
 NUMPY = Operations(_normalise, lambda values: values * (1 + np.tanh(values / 2)) / 2, _softmax, lambda values: values)

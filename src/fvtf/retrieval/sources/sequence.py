@@ -83,7 +83,7 @@ class Sequence(Source):
         if not len(users):
             return {"sequence": Sparse.with_room(likes.owners, 0)}
         windows = Windows.of(likes, likes.owner, likes.start[users + 1])
-        state = model.states(model.items[windows.item] + model.gaps[windows.gap], windows, NUMPY)[:, -1:]
+        state = model.states(model.items[windows.item] + model.gaps[windows.gap], windows, NUMPY, wanted=1)
         logits = np.zeros((likes.owners, seeds.size), np.float32)
         logits[users] = (state @ model.items[: seeds.size].T)[:, 0]
         if not self.repeats:
