@@ -101,7 +101,7 @@ class Recipe(Strict):
     weight_decay: NonNegativeFloat = 0  # as in AdamW, on the matrices other than embeddings
     mixed_precision: bool = True  # multiply in bfloat16 where the hardware has it
 
-    def for_update(self) -> Self:
+    def for_update(self) -> Recipe:
         """One gentle pass from trained weights. A penalty would wear away the ids that the new rows lack."""
-        changes = {"epochs": 1, "schedule": "linear", "embedding_l2": 0, "l2": 0, "weight_decay": 0}
-        return replace(self, **changes, learning_rate=self.learning_rate / 10)
+        gentle = replace(self, epochs=1, schedule="linear", learning_rate=self.learning_rate / 10)
+        return replace(gentle, embedding_l2=0, l2=0, weight_decay=0)

@@ -1,7 +1,7 @@
 """What each column of the user's tables means. Saved with the model, so that later files are read alike."""
 
 from copy import replace
-from typing import Final, Literal, Self
+from typing import Final, Literal
 
 import polars as pl
 
@@ -102,7 +102,7 @@ class Schema(Strict):
     year_from_title: bool = False
     picture_views: bool = False  # whether picture files are named as in A_1.jpg, for the item A
 
-    def with_item_columns(self, table: pl.DataFrame) -> Self:
+    def with_item_columns(self, table: pl.DataFrame) -> Schema:
         """Declare the new columns of an item table, as `read_entities` gives it."""
         known = {ITEM, *(column.name for column in self.items)}
         new = [added_column(cells) for cells in table if cells.name not in known and cells.name.isprintable()]

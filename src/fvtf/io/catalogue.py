@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from fvtf.config import DataConfig
+from fvtf.config import DataConfig, Kind
 from fvtf.console import say
 from fvtf.data.cells import typed
 from fvtf.data.ids import as_text, id_column
@@ -75,8 +75,8 @@ class Catalogue:
         table = _joined(tables, side, where).sort(side)
         what: Table = "items" if side == ITEM else "users"
         features = table.drop(side).rename(lambda name: name.removeprefix(_FEATURE))
-        kinds = dict.fromkeys(shared_texts(features, product), "text") | config.kinds
-        columns, left_out = infer_features(features, what, replace(config, kinds=kinds), where)
+        texts: dict[str, Kind] = dict.fromkeys(shared_texts(features, product), "text")
+        columns, left_out = infer_features(features, what, replace(config, kinds=texts | config.kinds), where)
         cells = [typed(features[column.source or column.name], column, where, table[side]) for column in columns]
         columns = [_with_width(column, values) for column, values in zip(columns, cells, strict=True)]
         whole = pl.DataFrame([table[side], *cells]).join(ids, on=side, how="full", coalesce=True)

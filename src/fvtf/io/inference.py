@@ -5,7 +5,7 @@ from copy import replace
 
 import polars as pl
 
-from fvtf.config import DataConfig
+from fvtf.config import DataConfig, Kind
 from fvtf.console import say
 from fvtf.data.cells import categories
 from fvtf.data.ids import as_text
@@ -65,10 +65,10 @@ def infer_events(
     if schema.position:
         positions = categories(table[schema.position]).drop_nulls().sort()
         numbers = read_numbers(positions)[0]
-        kind = "numeric" if numbers.n_unique() > POSITIONS_APART else "categorical"
+        kind: Kind = "numeric" if numbers.n_unique() > POSITIONS_APART else "categorical"
         config = replace(config, kinds={schema.position: kind} | config.kinds)
         in_order = positions.gather(numbers.arg_sort())
-        schema = replace(schema, middle_position=in_order.slice(len(positions) // 2).first())
+        schema = replace(schema, middle_position=in_order[len(positions) // 2] if len(positions) else None)
     moved = []
     if not schema.label:  # a drawn negative would keep the clicked item's value, and be known by it
         free = features.drop(filter(None, chosen))
@@ -128,8 +128,7 @@ def _without_leaks(schema: Schema, events: pl.DataFrame, chosen: Collection[str 
             events = events.drop(column.name)
         elif alone >= SUSPECT:
             suspects[name] = round(alone, 4)
-    update = {"context": tuple(context), "left_out": tuple(left_out), "suspects": suspects}
-    return replace(schema, **update), events
+    return replace(schema, context=tuple(context), left_out=tuple(left_out), suspects=suspects), events
 
 
 def infer_features(
@@ -175,11 +174,10 @@ def _is_one_occasion(events: pl.DataFrame, column: Column) -> bool:
 def _as_clicks(schema: Schema, labels: pl.Series, where: str) -> Schema:
     """A label that is the same in every row says only that these things happened."""
     say(f"{where}: {labels.name!r} is {listing(labels.unique())} in every row, so the log counts as clicks alone.")
-    rules = {"positive": schema.positive, "negative": schema.negative}
-    if not any(rules.values()) and not is_binary(labels):
-        rules["positive"] = as_text(labels.drop_nulls().head(1))[0]
+    if not (schema.positive or schema.negative or is_binary(labels)):
+        schema = replace(schema, positive=as_text(labels.drop_nulls().head(1))[0])
     left_out = (*schema.left_out, LeftOut(table="events", name=labels.name, reason="the same label in every row"))
-    return replace(schema, label=None, constant_label=labels.name, left_out=left_out, **rules)
+    return replace(schema, label=None, constant_label=labels.name, left_out=left_out)
 
 
 def _check_classes(labels: pl.Series, cells: pl.Series, schema: Schema, where: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from copy import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class Calibration(Strict):
         return calibrated(logits, lines, *data.novelty(rows))
 
     @classmethod
-    def fit(cls, data: FeatureStore, rows: Events, logits: np.ndarray) -> Self:
+    def fit(cls, data: FeatureStore, rows: Events, logits: np.ndarray) -> Calibration:
         groups = np.stack([np.ones(len(logits)), *data.novelty(rows)], axis=1)
         is_cold = groups[:, 1:].all(0).any()  # such rows say nothing of the line for known users and items
         pull = np.tile([FIXED if is_cold else PULL, PULL, PULL], 2)
@@ -58,7 +58,7 @@ class Calibration(Strict):
             lines.append(cls(slope=slope.tolist(), offset=(offset - centre * slope).tolist()))
         return replace(lines[0], others=tuple(lines[1:]))
 
-    def following(self, data: FeatureStore, rows: Events, logits: np.ndarray) -> Self:
+    def following(self, data: FeatureStore, rows: Events, logits: np.ndarray) -> Calibration:
         """With the offsets that give the latest of these rows, which are in order, their own rate."""
         since, lines = int(rows.time.min()) // HOUR * HOUR, []  # rounded, or it would be one user's own time
         scores = replace(self, since=since)(data, rows, logits)
